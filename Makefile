@@ -1,0 +1,38 @@
+# Each target builds the virtual environment it needs, so any of them works in a fresh clone.
+# ARGS is passed on: `make test ARGS="-k reduce"`, `make bench ARGS="--help"`.
+
+PYTHON ?= python3
+
+.PHONY: demo test lint bench clean
+.PRECIOUS: .venv-%/ready
+
+demo: .venv-demo/ready
+	.venv-demo/bin/python examples/demo.py
+
+test: .venv-test/ready
+	.venv-test/bin/pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal $(ARGS)
+
+lint: .venv-lint/ready
+	.venv-lint/bin/ruff check .
+	.venv-lint/bin/ruff format --check .
+	.venv-lint/bin/mypy
+	.venv-lint/bin/lint-imports
+
+bench: .venv-bench/ready
+	.venv-bench/bin/lanewise bench $(ARGS)
+
+clean:
+	rm -rf .venv-*
+
+# An environment is named after the extra that it installs.
+.venv-%/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --editable ".[$*]"
+	touch $@
+
+# OpenVINO's only dependency beyond NumPy is its telemetry, which --no-deps leaves out.
+.venv-bench/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --editable ".[torch]" onnx onnxruntime opencv-python-headless
+	$(@D)/bin/pip install --quiet --no-deps openvino
+	touch $@
