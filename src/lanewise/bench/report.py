@@ -1,0 +1,89 @@
+"""A whole sweep's results with the conditions that they were measured under, and their JSON."""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+
+import lanewise as lw
+from lanewise.bench.peers import Peer
+from lanewise.bench.results import RowResult
+from lanewise.bench.summary import Group, summarize
+from lanewise.bench.timing import Schedule
+
+
+@dataclass(frozen=True)
+class Machine:
+    processor: str
+    platform: str
+    target: str
+    threads: int
+    last_level_cache_bytes: int
+
+    @staticmethod
+    def current() -> Machine:
+        info = lw.system_info()
+        return Machine(
+            processor=info.processor,
+            platform=platform.platform(),
+            target=info.target,
+            threads=info.threads,
+            last_level_cache_bytes=info.last_level_cache_bytes,
+        )
+
+
+@dataclass(frozen=True)
+class Report:
+    machine: Machine
+    peers: Sequence[Peer]
+    schedule: Schedule
+    seed: int | None
+    rows: Sequence[RowResult]
+
+    @property
+    def summary(self) -> list[Group]:
+        return summarize(self.rows, self.machine.last_level_cache_bytes)
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {
+            "Lanewise": lw.__version__,
+            "Python": platform.python_version(),
+            "llvmlite": metadata.version("llvmlite"),
+            "NumPy": np.__version__,
+            **{peer.title: peer.version for peer in self.peers},
+        }
+
+    def write_json(self, path: Path) -> None:
+        """Replace `path` in one step, so that a reader never finds half a report."""
+        document = {
+            "machine": asdict(self.machine),
+            "versions": self.versions,
+            "schedule": asdict(self.schedule),
+            "seed": self.seed,
+            "summary": [asdict(group) for group in self.summary],
+            "rows": [_describe(row) for row in self.rows],
+        }
+        partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+        try:
+            partial.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def _describe(row: RowResult) -> dict[str, object]:
+    return {
+        **asdict(row),
+        "best_peer": asdict(row.best_peer) if row.best_peer else None,
+        "configured_ratio": row.configured_ratio,
+        "called_ratio": row.called_ratio,
+        "bandwidth_share": row.bandwidth_share,
+    }

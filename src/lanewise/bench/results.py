@@ -1,0 +1,89 @@
+"""What measuring a row found."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+
+from lanewise.bench.bands import Band
+
+
+class Status(StrEnum):
+    """How a contender fared. Only the time of a right answer counts."""
+
+    OK = "ok"
+    WRONG = "wrong"
+    FAILED = "failed"  # it raised, which for a peer mostly means a type that it does not take
+    MISSING = "missing"  # it has no such operation
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The result of one way of one library."""
+
+    library: str
+    way: str
+    status: Status
+    seconds: float | None = None
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Bandwidth:
+    """The speed of the streaming probe that ran beside a row."""
+
+    probe: str
+    bytes_per_second: float
+
+
+@dataclass(frozen=True)
+class RowResult:
+    """Every outcome of one row. A ratio above 1 means that Lanewise was faster."""
+
+    name: str
+    operator: str
+    band: Band
+    footprint: int
+    """The bytes that must move: the inputs and the results."""
+    configured: Outcome
+    called: Outcome
+    peers: tuple[Outcome, ...]
+    bandwidth: Bandwidth
+
+    @property
+    def problems(self) -> list[Outcome]:
+        """Lanewise's outcomes that were not a right answer."""
+        return [ours for ours in (self.configured, self.called) if ours.status is not Status.OK]
+
+    def best_of(self, library: str) -> Outcome:
+        """A peer's fastest right way or, if it has none, its first."""
+        return _fastest(outcome for outcome in self.peers if outcome.library == library)
+
+    @property
+    def best_peer(self) -> Outcome | None:
+        right = [outcome for outcome in self.peers if outcome.status is Status.OK]
+        return _fastest(right) if right else None
+
+    @property
+    def configured_ratio(self) -> float | None:
+        return self._ratio(self.configured)
+
+    @property
+    def called_ratio(self) -> float | None:
+        return self._ratio(self.called)
+
+    @property
+    def bandwidth_share(self) -> float | None:
+        if not self.configured.seconds:
+            return None
+        return self.footprint / self.configured.seconds / self.bandwidth.bytes_per_second
+
+    def _ratio(self, ours: Outcome) -> float | None:
+        best = self.best_peer
+        return best.seconds / ours.seconds if best and best.seconds and ours.seconds else None
+
+
+def _fastest(outcomes: Iterable[Outcome]) -> Outcome:
+    return min(outcomes, key=lambda outcome: outcome.seconds or math.inf)
