@@ -1,0 +1,50 @@
+import pytest
+
+from lanewise.bench import Band
+from lanewise.bench.results import Bandwidth, Outcome, RowResult, Status
+from lanewise.bench.summary import summarize, worst
+
+
+def row(operator: str, band: Band, seconds: float, footprint: int = 10) -> RowResult:
+    """A row whose best peer takes 8 seconds and whose plain call is half as fast as its run."""
+    return RowResult(
+        name=f"{operator} {seconds}",
+        operator=operator,
+        band=band,
+        footprint=footprint,
+        configured=Outcome("Lanewise", "configured", Status.OK, seconds),
+        called=Outcome("Lanewise", "called", Status.OK, 2 * seconds),
+        peers=(
+            Outcome("A", "", Status.OK, 9),
+            Outcome("B", "", Status.WRONG),
+            Outcome("B", "", Status.OK, 8),
+        ),
+        bandwidth=Bandwidth("copy", 100),
+    )
+
+
+ROWS = [
+    row("overhead", Band.TINY, 0.5),
+    row("multiply", Band.LARGE, 1),
+    row("reduce", Band.LARGE, 4, footprint=200),
+]
+
+
+def test_means_are_geometric_and_stay_within_a_band() -> None:
+    *parts, total = summarize(ROWS, cache_bytes=100)
+    assert [group.operator for group in parts] == ["overhead", "multiply", "reduce"]
+    assert (total.operator, total.band, total.rows) == ("all", Band.LARGE, 2)
+    assert total.configured_ratio == pytest.approx(4)
+    assert total.called_ratio == pytest.approx(2)
+    assert total.lowest_configured_ratio == 2
+
+
+def test_bandwidth_counts_only_beyond_the_cache() -> None:
+    _, cached, _, total = summarize(ROWS, cache_bytes=100)
+    assert cached.bandwidth_share is None
+    assert total.rows_beyond_cache == 1
+    assert total.bandwidth_share == pytest.approx(0.5)
+
+
+def test_the_worst_rows_come_first() -> None:
+    assert [result.operator for result in worst(ROWS, 2)] == ["reduce", "multiply"]
