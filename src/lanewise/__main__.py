@@ -1,0 +1,6 @@
+"""`python -m lanewise`."""
+
+from lanewise.cli import app
+
+if __name__ == "__main__":
+    app(prog_name="lanewise")

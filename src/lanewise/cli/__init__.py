@@ -1,0 +1,18 @@
+"""The `lanewise` command."""
+
+import typer
+
+from lanewise.cli.bench import bench
+from lanewise.cli.errors import reporting_errors
+from lanewise.cli.info import info
+
+__all__ = ["app"]
+
+app = typer.Typer(
+    help="Machine-learning operators, compiled at run time for this machine.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(reporting_errors(info))
+app.command()(reporting_errors(bench))

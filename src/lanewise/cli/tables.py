@@ -1,0 +1,122 @@
+"""A benchmark report as tables."""
+
+from collections.abc import Iterator, Sequence
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from lanewise.bench.report import Report
+from lanewise.bench.results import Outcome, RowResult, Status
+from lanewise.bench.summary import ALL_OPERATORS, Group, beyond_cache, worst
+from lanewise.cli.text import format_bytes, format_ratio, format_seconds, format_share
+
+_OURS = ("Configured", "Called")
+_RATIOS = ("Configured\nvs best", "Called\nvs best")
+_SHARE = "Bandwidth\nshare"
+
+# The terminal width that a row's table needs for each peer, and for all its other columns.
+_PEER_WIDTH, _OTHER_WIDTH = 9, 90
+
+
+def render(report: Report, width: int) -> Iterator[RenderableType]:
+    """Every row, those that most need attention, the summary, and the conditions."""
+    machine = report.machine
+    peers = [peer.title for peer in report.peers]
+    rows_table = _wide_rows if width >= _OTHER_WIDTH + _PEER_WIDTH * len(peers) else _narrow_rows
+    yield rows_table("All rows", report.rows, peers)
+    lowest = worst(report.rows)
+    if 0 < len(lowest) < len(report.rows):
+        yield rows_table("Lowest configured ratios", lowest, peers)
+    if streaming := beyond_cache(report.rows, machine.last_level_cache_bytes):
+        yield _streaming(streaming)
+    yield _summary(report.summary)
+    yield f"{machine.processor}, target {machine.target}, threads {machine.threads}"
+    yield ", ".join(f"{name} {version}" for name, version in report.versions.items())
+
+
+def _table(title: str, labels: Sequence[str], figures: Sequence[str]) -> Table:
+    table = Table(
+        title=title, title_justify="left", box=box.SIMPLE, padding=(0, 1, 0, 0), pad_edge=False
+    )
+    for label in labels:
+        table.add_column(label, overflow="fold")
+    for figure in figures:
+        table.add_column(figure, justify="right", overflow="fold")
+    return table
+
+
+def _wide_rows(title: str, rows: Sequence[RowResult], peers: Sequence[str]) -> Table:
+    headings = [name.replace(" ", "\n") for name in (*_OURS, *peers)]
+    table = _table(title, ["Row", "Band"], [*headings, *_RATIOS, _SHARE])
+    for row in rows:
+        table.add_row(row.name, row.band, *_times(row, peers), *_verdicts(row))
+    return table
+
+
+def _narrow_rows(title: str, rows: Sequence[RowResult], peers: Sequence[str]) -> Table:
+    """The same figures, with a row's times one under another."""
+    table = _table(title, ["Row", ""], ["Time", *_RATIOS, _SHARE])
+    names = "\n".join([*_OURS, *peers])
+    for row in rows:
+        times = Text("\n").join(_times(row, peers))
+        table.add_row(f"{row.name}\n({row.band})", names, times, *_verdicts(row), end_section=True)
+    return table
+
+
+def _times(row: RowResult, peers: Sequence[str]) -> list[Text]:
+    outcomes = [row.configured, row.called, *map(row.best_of, peers)]
+    return [_time(outcome, best=outcome is row.best_peer) for outcome in outcomes]
+
+
+def _verdicts(row: RowResult) -> list[Text]:
+    share = Text(format_share(row.bandwidth_share))
+    return [_ratio(row.configured_ratio), _ratio(row.called_ratio), share]
+
+
+def _streaming(rows: Sequence[RowResult]) -> Table:
+    table = _table("Beyond the last-level cache", ["Row", "Probe"], ["Moved", "Bandwidth", "Share"])
+    for row in rows:
+        table.add_row(
+            row.name,
+            row.bandwidth.probe,
+            format_bytes(row.footprint),
+            f"{format_bytes(round(row.bandwidth.bytes_per_second))}/s",
+            format_share(row.bandwidth_share),
+        )
+    return table
+
+
+def _summary(groups: Sequence[Group]) -> Table:
+    table = _table(
+        "Geometric means",
+        ["Band", "Operator"],
+        ["Rows", *_RATIOS, "Lowest\nratio", "Beyond\ncache", _SHARE, "Lowest\nshare"],
+    )
+    for group in groups:
+        total = group.operator == ALL_OPERATORS
+        table.add_row(
+            group.band,
+            group.operator,
+            str(group.rows),
+            _ratio(group.configured_ratio),
+            _ratio(group.called_ratio),
+            _ratio(group.lowest_configured_ratio),
+            str(group.rows_beyond_cache or ""),
+            format_share(group.bandwidth_share),
+            format_share(group.lowest_bandwidth_share),
+            style="bold" if total else None,
+            end_section=total,
+        )
+    return table
+
+
+def _time(outcome: Outcome, best: bool) -> Text:
+    if outcome.seconds is not None:
+        return Text(format_seconds(outcome.seconds), "bold" if best else "")
+    return Text(outcome.status, "red" if outcome.status is Status.WRONG else "dim")
+
+
+def _ratio(ratio: float | None) -> Text:
+    return Text(format_ratio(ratio), "red" if ratio is not None and ratio < 1 else "")

@@ -1,0 +1,94 @@
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner, Result
+
+import lanewise as lw
+from lanewise.cli import app
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "custom_fixture.py"
+
+
+@pytest.fixture(autouse=True)
+def _restore_threads() -> Iterator[None]:
+    threads = lw.get_threads()
+    yield
+    lw.set_threads(threads)
+
+
+def bench(*arguments: str | Path) -> Result:
+    brief = ["--peers", "numpy", "--rounds", "1", "--iterations", "1"]
+    return CliRunner().invoke(app, ["bench", *brief, *map(str, arguments)])
+
+
+def edited_example(folder: Path, old: str, new: str) -> Path:
+    path = folder / "edited.py"
+    path.write_text(EXAMPLE.read_text().replace(old, new))
+    return path
+
+
+def test_list_follows_the_filters() -> None:
+    result = bench("--list", "-k", "multiply float16", "-b", "small")
+    assert result.output.split() == ["small", "8.19", "KB", "multiply", "4096", "float16"]
+
+
+def test_a_seed_changes_the_shapes() -> None:
+    assert bench("--list", "--seed", "0").output != bench("--list").output
+
+
+def test_table_and_json(tmp_path: Path) -> None:
+    path = tmp_path / "results.json"
+    result = bench("-k", "overhead", "--threads", "1", "--json", path)
+    assert result.exit_code == 0, result.output
+    assert "overhead 4x4 float32" in result.output
+    assert list(tmp_path.iterdir()) == [path]
+
+    report = json.loads(path.read_text())
+    assert report["machine"]["threads"] == 1
+    assert report["versions"]["Lanewise"] == lw.__version__
+    assert report["summary"][0]["band"] == "tiny"
+    for row in report["rows"]:
+        assert row["called_ratio"] == row["best_peer"]["seconds"] / row["called"]["seconds"]
+
+
+def test_no_peers() -> None:
+    result = bench("-k", "overhead", "--peers", "none")
+    assert result.exit_code == 0, result.output
+
+
+def test_a_users_fixture_runs_and_its_name_is_not_markup(tmp_path: Path) -> None:
+    path = edited_example(tmp_path, '"gate"', '"[/gate]:smile:"')
+    result = bench("--fixtures", path, "-b", "small")
+    assert result.exit_code == 0, result.output
+    assert "[/gate]:smile: 4x768 float32 per_row" in result.output
+
+
+def test_a_wrong_answer_of_ours_fails_the_command(tmp_path: Path) -> None:
+    path = edited_example(tmp_path, "a * lw.math.tanh(b)", "a + lw.math.tanh(b)")
+    result = bench("--fixtures", path, "-b", "small")
+    assert result.exit_code == 1
+    assert "no right answer from Lanewise on 2 of 2 rows" in result.output
+
+
+def test_a_misspelt_parameter_is_named(tmp_path: Path) -> None:
+    result = bench("--fixtures", edited_example(tmp_path, '"per_row"', '"per_rwo"'))
+    assert result.exit_code == 1
+    assert "per_rwo" in result.output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["-k", "nothing"], "no row matches"),
+        (["--peers", "fortran"], "got 'fortran'"),
+        (["--fixtures", "absent.py"], "must be a Python file"),
+        (["--json", "absent/results.json"], "writable folder"),
+    ],
+)
+def test_bad_options_get_one_line(arguments: list[str], message: str) -> None:
+    result = bench(*arguments)
+    assert result.exit_code == 1
+    (line,) = result.output.splitlines()
+    assert message in line
