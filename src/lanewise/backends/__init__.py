@@ -1,0 +1,1 @@
+"""Back ends: each turns patterns into something that runs on one kind of device."""

@@ -1,0 +1,1 @@
+"""The CPU back end: schedules, code generation through LLVM, and the native runtime."""

@@ -1,0 +1,128 @@
+"""Runs a program's steps in one native call, with scratch memory of its own."""
+
+from __future__ import annotations
+
+import ctypes
+import weakref
+from collections.abc import Callable
+from functools import cache
+
+from lanewise.backends.cpu.codegen.jit import JIT, permanent
+from lanewise.backends.cpu.host import CACHE_LINE
+from lanewise.backends.cpu.native.memory import address_of, words
+from lanewise.backends.cpu.native.pool import Step
+from lanewise.lang.builder import Builder
+from lanewise.lang.records import WORD, Field, Record
+from lanewise.lang.statements import Function
+from lanewise.lang.types import I64, POINTER
+from lanewise.lang.values import Literal, Value, maximum
+from lanewise.tensor.intake import Array
+
+# A run's table of pointers starts with these two, and goes on with its operands and results.
+NULL_SLOT, SCRATCH_SLOT, FIRST_TENSOR_SLOT = range(3)
+NULL = Literal(POINTER, 0)
+
+
+class Program(Record):
+    steps = Field(POINTER)
+    step_count = Field()
+    workspace = Field()
+    scratch = Field(POINTER)
+    releases_gil = Field()
+    dispatch = Field(POINTER)  # Null where no step is worth a second thread.
+    pool = Field(POINTER)
+    most_threads = Field()
+
+
+class _Scratch(Record):
+    """A stack of idle blocks. The GIL guards it."""
+
+    idle = Field(POINTER)
+    held_bytes = Field()
+    peak_bytes = Field()
+
+
+class _Block(Record):
+    next = Field(POINTER)
+    capacity = Field()
+
+
+class Scratch:
+    """Workspace blocks that runs borrow, one each, and give back."""
+
+    def __init__(self) -> None:
+        self._words = words(_Scratch.pack())
+        self.address = address_of(self._words)
+        weakref.finalize(self, _free_blocks, self._words).atexit = False
+
+    @property
+    def peak_bytes(self) -> int:
+        return int(self._words[_Scratch.peak_bytes.offset // WORD])
+
+
+def _free_blocks(scratch: Array) -> None:
+    block = int(scratch[_Scratch.idle.offset // WORD])
+    while block:
+        following = ctypes.c_int64.from_address(block + _Block.next.offset).value
+        ctypes.CDLL(None).free(ctypes.c_void_p(block))
+        block = following
+
+
+@cache
+def launch_address() -> int:
+    return permanent(JIT.load(_launch()))["launch"]
+
+
+@cache
+def launcher() -> Callable[[int, int], int]:
+    """`launch(program, slots)`. It is entered with the GIL, and raises MemoryError through it."""
+    return ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)(launch_address())
+
+
+def _launch() -> Function:
+    k = Builder("launch", POINTER, POINTER, returns=I64)
+    program, slots = Program(k, k.parameters[0]), k.parameters[1]
+    block, thread_state = k.variable(NULL), k.variable(NULL)
+    k.store(slots + NULL_SLOT * WORD, NULL)
+    with k.when(program.workspace != 0):
+        block.set(_borrow(k, _Scratch(k, program.scratch), program.workspace))
+        k.store(slots + SCRATCH_SLOT * WORD, block.get() + CACHE_LINE)
+    with k.when(program.releases_gil != 0):
+        thread_state.set(k.call(POINTER, "PyEval_SaveThread"))
+
+    with k.loop(program.step_count) as index:
+        step = Step(k, program.steps, index)
+        with k.when(program.dispatch == NULL):
+            k.do(step.kernel, slots, step.arguments, 0, step.tasks)
+        with k.otherwise():
+            k.do(program.dispatch, program.pool, step.address, slots, program.most_threads)
+
+    with k.when(thread_state.get() != NULL):
+        k.do("PyEval_RestoreThread", thread_state.get())
+    with k.when(block.get() != NULL):
+        scratch = _Scratch(k, program.scratch)
+        _Block(k, block.get()).next, scratch.idle = scratch.idle, block.get()
+    k.return_(1)
+    return k.finish()
+
+
+def _borrow(k: Builder, scratch: _Scratch, size: Value) -> Value:
+    """Take the top block, or replace it if it is too small. Returns 0 from `launch` on failure."""
+    found = k.variable(scratch.idle)
+    with k.when(found.get() != NULL):
+        top = _Block(k, found.get())
+        scratch.idle = top.next
+        with k.when(top.capacity < size):
+            scratch.held_bytes -= top.capacity
+            k.do("free", top.address)
+            found.set(NULL)
+    with k.when(found.get() == NULL):
+        new = _Block(k, k.call(POINTER, "aligned_alloc", CACHE_LINE, size + CACHE_LINE))
+        with k.when(new.address == NULL):
+            k.call(POINTER, "PyErr_NoMemory")
+            k.return_(0)
+        new.capacity = size
+        scratch.held_bytes += size
+        scratch.peak_bytes = maximum(scratch.peak_bytes, scratch.held_bytes)
+        found.set(new.address)
+    return found.get()

@@ -1,0 +1,1 @@
+"""A loop nest for each pattern, and the choice between them."""

@@ -1,0 +1,168 @@
+"""Evaluates a pattern's formulas on the lanes at one place in its tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from lanewise.backends.cpu.codegen.fallbacks import legalize
+from lanewise.backends.cpu.schedules.grid import GridReader
+from lanewise.backends.cpu.schedules.nest import Nest
+from lanewise.backends.cpu.schedules.streams import Access, Stream, Streams
+from lanewise.backends.cpu.targets import Target
+from lanewise.lang.traverse import rewrite, walk
+from lanewise.lang.types import I64
+from lanewise.lang.values import Literal, Value, convert, minimum, spread
+from lanewise.lang.vectors import Pack, deinterleave, interleave, lane
+from lanewise.patterns.elements import Element, Position, Store
+from lanewise.patterns.folds import PerRow, Total
+
+# A strided stream is read a lane at a time, so more lanes would only make more code.
+_STRIDED_LANES = 8
+
+
+class Span(NamedTuple):
+    """`lanes` columns from `column` on, of which only the first `active` may exist."""
+
+    column: Value
+    lanes: int
+    active: Value | None = None
+
+
+ONE_COLUMN = Span(Literal(I64, 0), 1)
+
+
+def is_folded(node: Value) -> bool:
+    """Whether a schedule supplies this node's value, having looped for it."""
+    return isinstance(node, Total | PerRow)
+
+
+class Kernel(GridReader):
+    """A kernel being traced, with what its schedule needs to know of the pattern."""
+
+    def __init__(self, nest: Nest, streams: Streams, target: Target, streaming: bool) -> None:
+        super().__init__(len(streams.kinds), nest.parameters)
+        self.nest, self.pattern = nest, nest.pattern
+        self.target, self.streaming = target, streaming
+        self.kinds, self.place = streams.kinds, streams.place
+
+    def streams_of(self, formulas: Sequence[Value]) -> dict[int, Stream]:
+        indices = [self.place[e][0] for e in walk(formulas, is_folded) if isinstance(e, Element)]
+        return {index: self.kinds[index] for index in indices}
+
+    def varying(self, formulas: Sequence[Value]) -> list[Value]:
+        """The nodes that differ from column to column."""
+        found: dict[Value, None] = {}
+        for node in walk(formulas, is_folded):
+            if isinstance(node, Element):
+                varies = self.kinds[self.place[node][0]].access in (Access.DENSE, Access.STRIDED)
+            elif is_folded(node):
+                varies = not self.nest.axes[0].reduced
+            else:
+                varies = any(operand in found for operand in node.operands)
+            if varies:
+                found[node] = None
+        return list(found)
+
+    def lanes(self, formulas: Sequence[Value], at_least_bits: int = 8) -> int:
+        """As many as fit in a register, for the widest type that varies."""
+        widest = max([at_least_bits, *(node.type.bits for node in self.varying(formulas))])
+        lanes = max(8 * self.target.vector_bytes // widest, 2)
+        return min(lanes, _STRIDED_LANES) if self.gathers(formulas) else lanes
+
+    def gathers(self, formulas: Sequence[Value]) -> bool:
+        return any(s.access is Access.STRIDED for s in self.streams_of(formulas).values())
+
+    def shuffles(self, formulas: Sequence[Value]) -> bool:
+        """Whether lanes must be rearranged on their way from or to memory."""
+        interleaved = any(stream.fields > 1 for stream in self.streams_of(formulas).values())
+        return interleaved or self.gathers(formulas)
+
+
+class Cursor:
+    """The start of one row, in every stream. `known` holds the values that are the same along it."""
+
+    def __init__(
+        self, kernel: Kernel, addresses: Sequence[Value], known: Mapping[Value, Value] | None = None
+    ) -> None:
+        self.kernel, self.addresses = kernel, addresses
+        self.known = {**kernel.parameters, **(known or {})}
+
+    def below(self, rows: Value) -> Cursor:
+        strides = self.kernel.row_strides
+        moved = [at + rows * stride for at, stride in zip(self.addresses, strides, strict=True)]
+        return Cursor(self.kernel, moved, self.known)
+
+    def preload(self, formulas: Sequence[Value]) -> Cursor:
+        """Load the uniform elements of `formulas` now, ahead of a loop over the columns."""
+        kernel = self.kernel
+        loaded = {
+            index: kernel.builder.load(stream.type, self.addresses[index])
+            for index, stream in kernel.streams_of(formulas).items()
+            if stream.access is Access.UNIFORM and not stream.written
+        }
+        uniform = {e: loaded[index] for e, (index, _) in kernel.place.items() if index in loaded}
+        return Cursor(kernel, self.addresses, {**self.known, **uniform})
+
+    def position(self, position: Position) -> Value:
+        return convert(self.addresses[self.kernel.place[position][0]], I64)
+
+    def evaluate(
+        self, formulas: Sequence[Value], span: Span, given: Mapping[Value, Value] | None = None
+    ) -> list[Value]:
+        """`formulas` with all of the span's lanes. `given` supplies the folded nodes."""
+        bound = {**self.known, **(given or {})}
+        loaded: dict[int, list[Value]] = {}
+        for node in walk(formulas, is_folded):
+            if isinstance(node, Element) and node not in bound:
+                index, field = self.kernel.place[node]
+                if index not in loaded:
+                    loaded[index] = self._load(index, span)
+                bound[node] = loaded[index][field]
+        values = legalize(rewrite(formulas, given=bound), self.kernel.target)
+        return [spread(value, span.lanes) for value in values]
+
+    def store(
+        self,
+        stores: Sequence[Store],
+        span: Span,
+        given: Mapping[Value, Value] | None = None,
+        streaming: int | None = None,
+    ) -> None:
+        """Do every load before any store, since a result may be written over an operand."""
+        values = self.evaluate([store.value for store in stores], span, given)
+        fields: dict[int, dict[int, Value]] = {}
+        for store, value in zip(stores, values, strict=True):
+            index, field = self.kernel.place[store.target]
+            fields.setdefault(index, {})[field] = value
+        k = self.kernel.builder
+        for index, by_field in fields.items():
+            value = interleave([by_field[field] for field in sorted(by_field)])
+            if self.kernel.kinds[index].access is Access.STRIDED:
+                # Lanes past the end go to the last element, so that one is written last.
+                for number, address in reversed(list(enumerate(self._lane_addresses(index, span)))):
+                    k.store(address, lane(value, number))
+            else:
+                address, active = self._dense(index, span)
+                k.store(address, value, active, streaming)
+
+    def _load(self, index: int, span: Span) -> list[Value]:
+        k, stream = self.kernel.builder, self.kernel.kinds[index]
+        if stream.access is Access.UNIFORM:
+            return [k.load(stream.type, self.addresses[index])]
+        if stream.access is Access.STRIDED:
+            return [Pack([k.load(stream.type, at) for at in self._lane_addresses(index, span)])]
+        vector = k.load(stream.type.times(span.lanes * stream.fields), *self._dense(index, span))
+        return deinterleave(vector, stream.fields)
+
+    def _dense(self, index: int, span: Span) -> tuple[Value, Value | None]:
+        stream = self.kernel.kinds[index]
+        address = self.addresses[index] + span.column * (stream.type.itemsize * stream.fields)
+        return address, None if span.active is None else span.active * stream.fields
+
+    def _lane_addresses(self, index: int, span: Span) -> list[Value]:
+        stride = self.kernel.column_strides[index]
+        first = self.addresses[index] + span.column * stride
+        if span.active is None:
+            return [first + stride * number for number in range(span.lanes)]
+        return [first + stride * minimum(span.active - 1, number) for number in range(span.lanes)]

@@ -1,0 +1,94 @@
+"""The index space of a pattern, with its axes ordered by stride and merged wherever they can be."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from lanewise.lang.traverse import walk
+from lanewise.patterns.elements import Element, Parameter, Position, Store, reindex_stores, roots
+from lanewise.patterns.work import Map, Pattern
+
+
+class Axis(NamedTuple):
+    extent: int
+    strides: dict[Element, int]
+    reduced: bool = False
+
+    def continues(self, inner: Axis) -> bool:
+        """Whether a step along this axis is one more step along `inner`, in every tensor."""
+        return self.reduced == inner.reduced and all(
+            self.strides[element] == stride * inner.extent
+            for element, stride in inner.strides.items()
+        )
+
+
+class Nest:
+    """`axes` run from the innermost of the `leading` tensor outward. None has size 1."""
+
+    def __init__(self, pattern: Pattern) -> None:
+        self.pattern = pattern
+        self.stores = pattern.stores
+        self.nodes = walk(roots(pattern.stores))
+        self.elements = [node for node in self.nodes if isinstance(node, Element)]
+        self.parameters = [node for node in self.nodes if isinstance(node, Parameter)]
+        self.targets = {store.target for store in pattern.stores}
+        self.size = math.prod(pattern.shape)
+
+        reduced = () if isinstance(pattern, Map) else pattern.axes
+        axes = [
+            Axis(extent, {e: e.stride(axis) for e in self.elements}, axis in reduced)
+            for axis, extent in zip(
+                range(-1, -len(pattern.shape) - 1, -1), pattern.shape[::-1], strict=True
+            )
+            if extent != 1
+        ]
+        self.counts = {
+            element: math.prod(axis.extent for axis in axes if axis.strides[element])
+            for element in self.elements
+            if not isinstance(element, Position)
+        }
+        self.leading = self._leading()
+        axes.sort(key=lambda axis: abs(axis.strides[self.leading]) or math.inf)
+        self.axes: list[Axis] = []
+        for axis in axes:
+            if self.axes and axis.continues(self.axes[-1]):
+                self.axes[-1] = self.axes[-1]._replace(extent=self.axes[-1].extent * axis.extent)
+            else:
+                self.axes.append(axis)
+
+    @cached_property
+    def footprint(self) -> int:
+        """The bytes that the pattern reads and writes."""
+        distinct = {
+            (e.buffer, e.offset): count * e.type.itemsize for e, count in self.counts.items()
+        }
+        return sum(distinct.values())
+
+    @property
+    def traffic(self) -> int:
+        """The footprint, or more where a broadcast tensor is read again and again."""
+        return max(self.footprint, self.size * self.leading.type.itemsize)
+
+    def unit_axis(self) -> Axis:
+        """Stands in for an axis that the pattern lacks."""
+        return Axis(1, dict.fromkeys(self.elements, 0))
+
+    def stores_over(self, axes: Sequence[Axis]) -> tuple[tuple[int, ...], list[Store]]:
+        """A shape made of `axes`, innermost first, and the stores rewritten to index it."""
+        outward = axes[::-1]
+
+        def view(element: Element) -> Element:
+            strides = [axis.strides[element] for axis in outward]
+            extents = [axis.extent if axis.strides[element] else 1 for axis in outward]
+            return element.view(extents, strides)
+
+        return tuple(axis.extent for axis in outward), reindex_stores(self.stores, view)
+
+    def _leading(self) -> Element:
+        """A map follows its result through memory; a fold follows its largest operand."""
+        if isinstance(self.pattern, Map):
+            return self.stores[0].target
+        return max(self.counts, key=lambda e: (e not in self.targets, self.counts[e]))

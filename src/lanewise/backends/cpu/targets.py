@@ -1,0 +1,81 @@
+"""The instruction sets that we generate code for, and which of them this processor runs."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import platform
+import sys
+from functools import cache
+from typing import NamedTuple
+
+from lanewise.tensor.errors import DeviceError, shown
+
+
+class Target(NamedTuple):
+    """What schedules and the emitter may assume. LLVM aborts on anything that a target lacks."""
+
+    name: str
+    is_arm: bool
+    vector_bytes: int
+    features: tuple[str, ...] = ()  # Needed, in LLVM's spelling.
+    extras: tuple[str, ...] = ()  # Used where the processor has them.
+    masked_bytes: tuple[int, ...] = ()  # Element sizes that have masked loads and stores.
+    converts_half: bool = True
+    rounds: bool = True
+
+
+_AVX2 = ("avx2", "fma", "f16c", "bmi", "bmi2")
+_AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl")
+
+# Best first.
+TARGETS = (
+    Target("avx512", False, 64, _AVX512, extras=("avx512vbmi",), masked_bytes=(1, 2, 4, 8)),
+    Target("avx2", False, 32, _AVX2, masked_bytes=(4, 8)),
+    Target("sse", False, 16, converts_half=False, rounds=False),
+    Target("neon-dot", True, 16, ("dotprod",)),
+    Target("neon", True, 16),
+)
+
+_AT_HWCAP = 16
+_HWCAP_BITS = {"dotprod": 20}
+
+
+@cache
+def supported_targets() -> tuple[Target, ...]:
+    machine = platform.machine().lower()
+    if machine not in ("x86_64", "amd64", "aarch64", "arm64") or os.name != "posix":
+        raise DeviceError(f"Lanewise needs a POSIX system on x86-64 or AArch64, not {machine}")
+    is_arm = machine in ("aarch64", "arm64")
+    present = _arm_features() if is_arm else _llvm_features()
+    return tuple(
+        target._replace(extras=tuple(extra for extra in target.extras if extra in present))
+        for target in TARGETS
+        if target.is_arm == is_arm and present.issuperset(target.features)
+    )
+
+
+@cache
+def host_target() -> Target:
+    """The best target here, or the one that LANEWISE_TARGET names."""
+    targets = {target.name: target for target in supported_targets()}
+    name = os.environ.get("LANEWISE_TARGET") or next(iter(targets))
+    if name not in targets:
+        raise DeviceError(
+            f"LANEWISE_TARGET is {shown(name)}; this processor runs {', '.join(targets)}"
+        )
+    return targets[name]
+
+
+def _llvm_features() -> set[str]:
+    from llvmlite.binding import get_host_cpu_features
+
+    return {name for name, present in get_host_cpu_features().items() if present}
+
+
+def _arm_features() -> set[str]:
+    if sys.platform == "linux":
+        # LLVM reads /proc/cpuinfo, which under an emulator describes another processor.
+        capabilities = ctypes.CDLL(None).getauxval(_AT_HWCAP)
+        return {name for name, bit in _HWCAP_BITS.items() if capabilities >> bit & 1}
+    return set()

@@ -1,0 +1,110 @@
+"""Integer arithmetic that cannot overflow.
+
+Each value carries its bounds, and each result takes the narrowest type that holds them. The
+product of two bytes so runs in 16-bit lanes, and that of two int64 values in 128 bits.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from lanewise.lang.rounding import Overflow, Rounding
+from lanewise.lang.types import Type, signed, unsigned
+from lanewise.lang.values import Literal, Value, convert, maximum, minimum, select
+
+
+def narrowest(low: int, high: int, at_least: int = 8) -> Type:
+    needed = high.bit_length() if low >= 0 else max(high, ~low).bit_length() + 1
+    bits = max(at_least, 1 << (needed - 1).bit_length())
+    return unsigned(bits) if low >= 0 else signed(bits)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Exact:
+    """An integer value, and bounds that it never leaves."""
+
+    value: Value
+    low: int
+    high: int
+
+    @staticmethod
+    def literal(number: int) -> Exact:
+        return Exact(Literal(narrowest(number, number), number), number, number)
+
+    @property
+    def magnitude(self) -> int:
+        return max(self.high, -self.low)
+
+    def __add__(self, other: Exact) -> Exact:
+        low, high = self.low + other.low, self.high + other.high
+        type = narrowest(low, high)
+        return Exact(self.to(type) + other.to(type), low, high)
+
+    def __sub__(self, other: Exact) -> Exact:
+        low, high = self.low - other.high, self.high - other.low
+        type = narrowest(low, high)
+        return Exact(self.to(type) - other.to(type), low, high)
+
+    def __mul__(self, other: Exact) -> Exact:
+        corners = [a * b for a in (self.low, self.high) for b in (other.low, other.high)]
+        low, high = min(corners), max(corners)
+        if other is self:
+            low = max(low, 0)
+        type = narrowest(low, high)
+        return Exact(self.to(type) * other.to(type), low, high)
+
+    def __abs__(self) -> Exact:
+        if self.low >= 0:
+            return self
+        return Exact(convert(abs(self.value), unsigned(self.value.type.bits)), 0, self.magnitude)
+
+    def to(self, type: Type) -> Value:
+        """The nearest float, or the low bits of an integer."""
+        if type.is_float and self.value.type.bits <= 32 and self.magnitude < 2**31:
+            return convert(
+                convert(self.value, signed(32)), type
+            )  # The conversion every target has.
+        return convert(self.value, type)
+
+    def clamp(self, low: int, high: int) -> Exact:
+        if low >= self.high or high <= self.low:
+            return Exact.literal(low if low >= self.high else high)
+        value = maximum(self.value, low) if low > self.low else self.value
+        value = minimum(value, high) if high < self.high else value
+        return Exact(value, max(low, self.low), min(high, self.high))
+
+    def narrow(self, type: Type, overflow: Overflow) -> Value:
+        return (self.clamp(*type.bounds) if overflow is Overflow.SATURATE else self).to(type)
+
+    def shift_right(self, shift: Exact, rounding: Rounding) -> Exact:
+        """Divide by 2**shift, for a shift of at least 1."""
+        if rounding is Rounding.ZERO and self.low >= 0:
+            headroom = (1 << shift.high) - self.high
+        else:
+            headroom = 1 << shift.high - (rounding is not Rounding.ZERO)
+        type = narrowest(self.low, self.high + max(headroom, 0), at_least=16)
+        value, places = self.to(type), shift.to(type)
+        half = Literal(type, 1) << places - 1
+        if rounding is Rounding.NEAREST_UP:
+            value = value + half
+        elif rounding is Rounding.NEAREST_EVEN:
+            value = value + (half - 1) + ((value >> places) & 1)
+        elif self.low < 0:
+            value = select(value < 0, value + (half + half - 1), value)
+        return Exact(value >> places, self.low >> shift.low, (self.high >> shift.low) + 1)
+
+    def divide(self, odd_divisor: int, rounding: Rounding) -> Exact:
+        """Divide by a constant. An odd one leaves no ties, so both nearest roundings agree."""
+        low, high = self.low // odd_divisor, -(-self.high // odd_divisor)
+        if rounding is Rounding.ZERO:
+            size = abs(self).to(unsigned(max(self.value.type.bits, 16))) / odd_divisor
+            if self.low >= 0:
+                return Exact(size, low, high)
+            size = convert(size, signed(size.type.bits))
+            return Exact(select(self.value < 0, -size, size), low, high)
+        # Unsigned division floors, so first lift every value above zero by whole multiples.
+        lift = max(-low, 0)
+        lifted = self + Exact.literal(lift * odd_divisor + odd_divisor // 2)
+        type = narrowest(0, lifted.high, at_least=16)
+        quotient = Exact(lifted.to(type) / odd_divisor, low + lift, high + lift)
+        return quotient - Exact.literal(lift) if lift else quotient

@@ -1,0 +1,230 @@
+"""Vector math, built from operations that are cheap on every target.
+
+Each function takes float32 or float64, keeps that type, propagates NaN, and is within a few units
+in the last place. The coefficients are Chebyshev fits, lowest power first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import inf, nan
+
+from lanewise.lang.types import F64, Type, signed
+from lanewise.lang.values import (
+    Literal,
+    Op,
+    Operand,
+    Value,
+    apply,
+    as_value,
+    bitcast,
+    common_type,
+    convert,
+    minimum,
+    multiply_add,
+    select,
+)
+
+_LOG2_E = 1.4426950408889634
+# ln 2 in two parts. The first is short, so its product with any exponent is exact.
+_LN2_HIGH = {32: 0.693359375, 64: 0.6931471803691238}
+_LN2_LOW = {32: -2.1219444005469057e-4, 64: 1.9082149292705877e-10}
+# Beyond these, exp is 0 or infinite.
+_EXP_RANGE = {32: (-104.0, 88.8), 64: (-746.0, 709.9)}
+
+# fmt: off
+# (exp(r) - 1 - r) / r**2 for |r| <= ln(2) / 2
+_EXP = {
+    32: (0.5, 0.16666576666119928, 0.04166655421298415, 0.008363232883682618,
+         0.0013926250831497611),
+    64: (0.5, 0.1666666666666667, 0.04166666666666667, 0.008333333333326084,
+         0.0013888888888883711, 0.0001984126987500228, 2.480158732567746e-05,
+         2.755725517000089e-06, 2.755727347871858e-07, 2.5105312729622103e-08,
+         2.09147553258932e-09),
+}
+# (2 atanh(s) - 2s) / s**3 in s**2, for |s| <= 0.172
+_LOG = {
+    32: (0.6666668509542907, 0.39988757716604845, 0.29580985929974424),
+    64: (0.666666666666667, 0.3999999999989889, 0.28571428626253836, 0.22222211089379496,
+         0.1818289243253687, 0.15331611722055008, 0.14617807153417325),
+}
+# erf(x) / x in x**2, for |x| <= 1
+_ERF = {
+    32: (1.1283791658483509, -0.37612626666720334, 0.11283594715160218, -0.026854212010626412,
+         0.005189087423433974, -0.000801686428716587, 7.875875062685488e-05),
+    64: (1.1283791670955126, -0.37612638903183543, 0.11283791670945006, -0.02686617064323777,
+         0.0052239776071164225, -0.0008548325975389692, 0.00012055294904839707,
+         -1.492473690741966e-05, 1.6447424703317362e-06, -1.6208483801871705e-07,
+         1.3720064546777686e-08, -7.795898827002142e-10),
+}
+# erfc(x) exp(x**2) / t in t - 1/2, where t = knee / (knee + x), until erfc underflows
+_ERFC_KNEE = {32: 3.0, 64: 4.0}
+_ERFC = {
+    32: (0.3580023256598647, 0.5889305897333943, 0.786964056296081, 0.8278258338050862,
+         0.6378930422634254, 0.28799701368093295, -0.034493776067348055, -0.13729332462134156,
+         0.014448899859277005),
+    64: (0.27399891525012277, 0.48827436454044315, 0.7732087022652342, 1.081707662625619,
+         1.323406351512686, 1.3920874980181281, 1.2221042384741874, 0.8438417016576721,
+         0.3911715667291978, 0.03596288641946246, -0.11649365576254839, -0.09053076877348157,
+         -0.003718946870650445, 0.03865442857612145, 0.01918576934068877, -0.011839189851171397,
+         -0.013555170264276306, 0.003075986365863406, 0.006887476503842298,
+         -0.0010217254322545956, -0.00170154974330992),
+}
+# fmt: on
+
+
+def clip(x: Operand, low: Operand, high: Operand) -> Value:
+    """`x` held between two numbers. NaN in `x` stays; a bound that is NaN is no bound."""
+    x = _float(x)
+    x = select(x < low, low, x)
+    return select(x > high, high, x)
+
+
+def sqrt(x: Operand) -> Value:
+    return apply(Op.SQRT, _float(x))
+
+
+def floor(x: Operand) -> Value:
+    return apply(Op.FLOOR, _float(x))
+
+
+def ceil(x: Operand) -> Value:
+    return -floor(-_float(x))
+
+
+def round_even(x: Operand) -> Value:
+    """The nearest whole number; ties go to the even one."""
+    return apply(Op.ROUND, _float(x))
+
+
+def copy_sign(magnitude: Value, sign: Value) -> Value:
+    """A non-negative `magnitude`, given the sign of `sign`."""
+    bits = signed(sign.type.bits)
+    return bitcast(bitcast(magnitude, bits) | (bitcast(sign, bits) & bits.bounds[0]), sign.type)
+
+
+def rounding_bias(type: Type) -> float:
+    """Added to a far smaller float, this rounds it and leaves the integer in the low bits."""
+    return 1.5 * (1 << type.fraction_bits)
+
+
+def exp(x: Operand) -> Value:
+    x = _float(x)
+    twos, rest = _exp_parts(clip(x, *_EXP_RANGE[x.type.bits]))
+    # Two factors reach subnormal and infinite results, which one cannot hold.
+    half = twos >> 1
+    return (rest + 1) * _two_to(half, x.type) * _two_to(twos - half, x.type)
+
+
+def expm1(x: Operand) -> Value:
+    """exp(x) - 1, accurate near 0."""
+    x = _float(x)
+    twos, rest = _exp_parts(clip(x, -40, _EXP_RANGE[x.type.bits][1]))
+    half_scale = _two_to(twos - 1, x.type)
+    return multiply_add(half_scale, rest, half_scale - 0.5) * 2
+
+
+def log(x: Operand) -> Value:
+    x = _float(x)
+    type, bits = x.type, signed(x.type.bits)
+    subnormal = x < 2.0 ** (1 - type.exponent_bias)
+    normal = bitcast(select(subnormal, x * 2.0**type.fraction_bits, x), bits)
+    # x = 2**twos * (1 + f), with 1 + f in [sqrt(1/2), sqrt(2))
+    twos = (normal - bitcast(Literal(type.scalar, 0.5**0.5), bits)) >> type.fraction_bits
+    f = bitcast(normal - (twos << type.fraction_bits), type) - 1
+    exponent = convert(convert(twos, signed(32)), type)
+    exponent = select(subnormal, exponent - type.fraction_bits, exponent)
+
+    s = f / (f + 2)
+    square = s * s
+    correction = s * (f - square * _polynomial(square, _LOG[type.bits]))
+    small = f - multiply_add(exponent, -_LN2_LOW[type.bits], correction)
+    result = multiply_add(exponent, _LN2_HIGH[type.bits], small)
+    special = select(x == 0, -inf, select(x < 0, nan, x))
+    return select((x > 0) & (x < inf), result, special)
+
+
+def log1p(x: Operand) -> Value:
+    """log(1 + x), accurate near 0."""
+    x = _float(x)
+    rounded = x + 1
+    lost = (x - (rounded - 1)) / rounded
+    return log(rounded) + select(lost == lost, lost, 0)
+
+
+def tanh(x: Operand) -> Value:
+    x = _float(x)
+    grown = expm1(minimum(abs(x), 20) * 2)
+    return copy_sign(grown / (grown + 2), x)
+
+
+def sigmoid(x: Operand) -> Value:
+    return 1 / (1 + exp(-_float(x)))
+
+
+def erf(x: Operand) -> Value:
+    x = _float(x)
+    near_zero = x * _polynomial(x * x, _ERF[x.type.bits])
+    return select(abs(x) < 1, near_zero, copy_sign(1 - _erfc_positive(abs(x)), x))
+
+
+def normal_cdf(x: Value) -> Value:
+    """The standard normal distribution function, with no cancellation in its lower tail."""
+    tail = _erfc_positive(abs(x) * 0.5**0.5) * 0.5
+    return select(x < 0, tail, 1 - tail)
+
+
+def power(x: Operand, exponent: Operand) -> Value:
+    x = _float(x)
+    if not isinstance(exponent, Value):
+        if exponent == 0.5:
+            return sqrt(x)
+        if exponent in range(-16, 17):
+            return _whole_power(x, int(exponent))
+    # The logarithm's error grows with the exponent, so float32 needs the spare digits.
+    base, y = convert(x, F64), as_value(exponent, F64)
+    magnitude = exp(y * log(abs(base)))
+    odd = floor(y * 0.5) != y * 0.5
+    of_negative = select(floor(y) == y, select(odd, -magnitude, magnitude), nan)
+    result = select((y == 0) | (base == 1), 1, select(base < 0, of_negative, magnitude))
+    return convert(result, common_type((x, exponent)))
+
+
+def _whole_power(x: Value, exponent: int) -> Value:
+    if exponent < 0:
+        return 1 / _whole_power(x, -exponent)
+    if exponent < 2:
+        return x if exponent else Literal(x.type, 1)
+    root = _whole_power(x, exponent // 2)
+    return root * root * x if exponent % 2 else root * root
+
+
+def _float(x: Operand) -> Value:
+    return x if isinstance(x, Value) and x.type.is_float else as_value(x, F64)
+
+
+def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    total: Value = Literal(x.type, coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        total = multiply_add(total, x, coefficient)
+    return total
+
+
+def _exp_parts(x: Value) -> tuple[Value, Value]:
+    """An integer `twos` and a small `rest` such that exp(x) = 2**twos * (1 + rest)."""
+    width, bias = x.type.bits, Literal(x.type.scalar, rounding_bias(x.type))
+    biased = multiply_add(x, _LOG2_E, bias)
+    twos = biased - bias
+    r = multiply_add(twos, -_LN2_LOW[width], multiply_add(twos, -_LN2_HIGH[width], x))
+    rest = multiply_add(r * r, _polynomial(r, _EXP[width]), r)
+    return bitcast(biased, signed(width)) - bitcast(bias, signed(width)), rest
+
+
+def _two_to(exponent: Value, type: Type) -> Value:
+    return bitcast((exponent + type.exponent_bias) << type.fraction_bits, type)
+
+
+def _erfc_positive(x: Value) -> Value:
+    knee = _ERFC_KNEE[x.type.bits]
+    t = knee / (x + knee)
+    return exp(-x * x) * (t * _polynomial(t - 0.5, _ERFC[x.type.bits]))

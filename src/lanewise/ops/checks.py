@@ -1,0 +1,86 @@
+"""Checks of options and shapes that several operators share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from contextlib import suppress
+from enum import StrEnum
+from typing import Any, TypeVar
+
+import numpy as np
+
+from lanewise.patterns.tensor import Tensor
+from lanewise.tensor.errors import ConfigurationError, refusal, shown
+
+Choice = TypeVar("Choice", bound=StrEnum)
+
+
+class Layout(StrEnum):
+    NCHW = "NCHW"
+    NHWC = "NHWC"
+
+
+def require_name(name: str, value: Any, names: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in names:
+        raise refusal(name, value, f"one of {', '.join(repr(str(known)) for known in names)}")
+    return value
+
+
+def require_choice(name: str, value: Any, choices: type[Choice]) -> Choice:
+    return choices(require_name(name, value, list(choices)))
+
+
+def require_real(name: str, value: Any) -> float:
+    """Any real number but NaN."""
+    if isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool):
+        with suppress(OverflowError):
+            if not math.isnan(value):
+                return float(value)
+    raise refusal(name, value, "a real number")
+
+
+def require_non_negative(name: str, value: Any) -> float:
+    if not 0 <= (number := require_real(name, value)) < math.inf:
+        raise refusal(name, value, "finite and at least 0")
+    return number
+
+
+def require_integer(name: str, value: Any) -> int:
+    if not isinstance(value, int | np.integer) or isinstance(value, bool):
+        raise refusal(name, value, "an integer")
+    return int(value)
+
+
+def require_bool(name: str, value: Any) -> bool:
+    if not isinstance(value, int | np.bool_ | np.integer) or value not in (0, 1):
+        raise refusal(name, value, "True or False")
+    return bool(value)
+
+
+def require_axes(axis: Any, x: Tensor) -> tuple[int, ...]:
+    """One axis, a tuple or None for all, as sorted axes that count from the end."""
+    if axis is None:
+        return tuple(range(-x.rank, 0))
+    axes = [require_integer("axis", one) for one in (axis if isinstance(axis, tuple) else (axis,))]
+    for one in axes:
+        if not -x.rank <= one < x.rank:
+            raise ConfigurationError(f"axis {shown(one)} is out of range for x of shape {x.shape}")
+    distinct = {one % x.rank - x.rank for one in axes}
+    if len(distinct) < len(axes):
+        raise refusal("axis", axis, "free of repeats")
+    return tuple(sorted(distinct))
+
+
+def require_not_complex(**tensors: Tensor | None) -> None:
+    for name, tensor in tensors.items():
+        if tensor and tensor.is_complex:
+            raise ConfigurationError(f"{name} is {tensor.dtype}; it must be real")
+
+
+def broadcast_shape(**tensors: Tensor) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(*(tensor.shape for tensor in tensors.values()))
+    except ValueError:
+        shapes = " and ".join(f"{name} of shape {t.shape}" for name, t in tensors.items())
+        raise ConfigurationError(f"{shapes} do not broadcast") from None

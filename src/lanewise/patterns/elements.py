@@ -1,0 +1,134 @@
+"""The leaves of a formula: elements of tensors, and numbers that arrive at launch."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+from typing import NamedTuple, Self
+
+from lanewise.lang.traverse import rewrite
+from lanewise.lang.types import I64, Type
+from lanewise.lang.values import Value
+from lanewise.tensor.info import dense_strides
+from lanewise.tensor.intake import Array
+
+
+class Role(Enum):
+    OPERAND = auto()
+    RESULT = auto()
+    SCRATCH = auto()
+    CONSTANT = auto()
+    NONE = auto()  # No memory: the address itself is the value.
+
+
+class Buffer:
+    """Memory that a program reads or writes. Only a constant's contents are known in advance."""
+
+    __slots__ = ("contents", "nbytes", "role")
+
+    def __init__(self, role: Role, nbytes: int = 0, contents: Array | None = None) -> None:
+        self.role, self.nbytes, self.contents = role, nbytes, contents
+
+
+class Parameter(Value):
+    """A number passed at launch, so that other values of it share the kernel."""
+
+    __slots__ = ("number",)
+
+    def __init__(self, type: Type, number: float) -> None:
+        super().__init__(type)
+        self.number = number
+
+
+class Element(Value):
+    """The element of a tensor at the current index. Shapes broadcast as in NumPy."""
+
+    __slots__ = ("buffer", "offset", "shape", "strides")
+
+    def __init__(
+        self, type: Type, buffer: Buffer, offset: int, shape: Sequence[int], strides: Sequence[int]
+    ) -> None:
+        super().__init__(type)
+        self.buffer, self.offset = buffer, offset
+        self.shape, self.strides = tuple(shape), tuple(strides)
+
+    def view(self, shape: Sequence[int], strides: Sequence[int], skip: int = 0) -> Self:
+        return type(self)(self.type, self.buffer, self.offset + skip, shape, strides)
+
+    def stride(self, axis: int) -> int:
+        """The step in bytes along `axis`, counted from the end. It is 0 where this broadcasts."""
+        return self.strides[axis] if -axis <= len(self.shape) and self.shape[axis] != 1 else 0
+
+    def split(self, axis: int, extents: Sequence[int]) -> Self:
+        """`axis`, counted from the end, as several axes. No extents drop an axis of size 1."""
+        if -axis > len(self.shape):
+            return self
+        at = len(self.shape) + axis
+        if self.shape[at] == 1:
+            extents = [1] * len(extents)
+        strides = dense_strides(extents, self.strides[at])
+        return self.view(
+            (*self.shape[:at], *extents, *self.shape[at + 1 :]),
+            (*self.strides[:at], *strides, *self.strides[at + 1 :]),
+        )
+
+    def with_unit_axes(self, axes: Sequence[int]) -> Self:
+        """New axes of size 1, at positions that count from the end of the result."""
+        shape, strides = list(self.shape), list(self.strides)
+        for axis in sorted(axes, reverse=True):
+            at = max(len(shape) + axis + 1, 0)
+            shape.insert(at, 1)
+            strides.insert(at, 0)
+        return self.view(shape, strides)
+
+    def at(self, axis: int, index: int) -> Self:
+        """One slice along `axis`, counted from the end, which stays with size 1."""
+        if -axis > len(self.shape) or self.shape[axis] == 1:
+            return self
+        shape = list(self.shape)
+        shape[axis] = 1
+        return self.view(shape, self.strides, index * self.strides[axis])
+
+
+class Position(Element):
+    """The index of the current element among those being reduced, in C order."""
+
+    __slots__ = ()
+
+
+NOWHERE = Buffer(Role.NONE)
+
+
+def position(shape: Sequence[int], axes: Sequence[int]) -> Position:
+    extents = [n if axis - len(shape) in axes else 1 for axis, n in enumerate(shape)]
+    return Position(I64, NOWHERE, 0, extents, dense_strides(extents, 1))
+
+
+def scratch(type: Type, shape: Sequence[int], order: Sequence[int] | None = None) -> Element:
+    """A tensor in the workspace, for one pattern to write and later ones to read."""
+    nbytes = type.itemsize * math.prod(shape)
+    strides = dense_strides(shape, type.itemsize, order)
+    return Element(type, Buffer(Role.SCRATCH, nbytes), 0, shape, strides)
+
+
+class Store(NamedTuple):
+    target: Element
+    value: Value
+
+
+def roots(stores: Sequence[Store]) -> list[Value]:
+    return [node for store in stores for node in store]
+
+
+def from_roots(nodes: Sequence[Value]) -> list[Store]:
+    return [Store(*pair) for pair in zip(nodes[::2], nodes[1::2], strict=True)]  # type: ignore[arg-type]
+
+
+def reindex(values: Sequence[Value], change: Callable[[Element], Element]) -> list[Value]:
+    """The same formulas over other views of their tensors."""
+    return rewrite(values, lambda node: change(node) if isinstance(node, Element) else node)
+
+
+def reindex_stores(stores: Sequence[Store], change: Callable[[Element], Element]) -> list[Store]:
+    return from_roots(reindex(roots(stores), change))

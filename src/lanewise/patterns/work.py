@@ -1,0 +1,68 @@
+"""The patterns, and the program that an operator makes of them.
+
+Axes count from the end here, as broadcasting does.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+from lanewise.lang.traverse import find
+from lanewise.lang.values import Value
+from lanewise.patterns.elements import Element, Store, roots
+from lanewise.patterns.folds import PerRow
+from lanewise.patterns.tensor import Tensor
+
+
+class Map(NamedTuple):
+    """Does `stores` at every index of `shape`. All the loads at an index precede its stores."""
+
+    shape: tuple[int, ...]
+    stores: Sequence[Store]
+
+
+class Reduce(NamedTuple):
+    """Folds over `axes`, then does `stores` once for each row. Targets have size 1 on `axes`."""
+
+    shape: tuple[int, ...]
+    axes: tuple[int, ...]
+    stores: Sequence[Store]
+
+
+class Rows(NamedTuple):
+    """Works out each row's `PerRow` values by folding over `axes`, then maps that row."""
+
+    shape: tuple[int, ...]
+    axes: tuple[int, ...]
+    stores: Sequence[Store]
+
+
+Pattern: TypeAlias = Map | Reduce | Rows
+
+
+class Work(NamedTuple):
+    """What an operator's definition returns: its results, and the patterns that fill them."""
+
+    results: Sequence[Tensor]
+    patterns: Sequence[Pattern]
+
+
+def reads(pattern: Pattern) -> list[Element]:
+    return find(Element, [store.value for store in pattern.stores])
+
+
+def is_per_row(node: Value) -> bool:
+    return isinstance(node, PerRow)
+
+
+def stages(pattern: Rows) -> list[list[PerRow]]:
+    """The `PerRow` values in groups, each of which needs only the groups before it."""
+    depths: dict[PerRow, int] = {}
+    for value in find(PerRow, roots(pattern.stores)):
+        earlier = find(PerRow, value.operands, is_per_row)
+        depths[value] = max((depths[other] + 1 for other in earlier), default=0)
+    return [
+        [value for value, depth in depths.items() if depth == stage]
+        for stage in sorted(set(depths.values()))
+    ]

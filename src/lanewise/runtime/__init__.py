@@ -1,0 +1,1 @@
+"""Turns one definition of an operator into its call, `validate`, `configure` and `run`."""

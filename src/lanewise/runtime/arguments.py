@@ -1,0 +1,147 @@
+"""Brings a call's arguments into the few forms that the rest of the runtime deals with."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lanewise.patterns.elements import Buffer, Role
+from lanewise.patterns.tensor import Tensor
+from lanewise.tensor.dtypes import DType, Kind, scalar_dtype
+from lanewise.tensor.errors import ConfigurationError, SignatureError
+from lanewise.tensor.info import Constant, Quantized, TensorInfo
+from lanewise.tensor.intake import Array, as_array
+
+Data: TypeAlias = Array | Quantized | int | float | complex
+Arguments: TypeAlias = dict[str, Any]
+
+_NUMBERS = (int, float, complex)
+_NUMBER_STORAGE = {
+    Kind.INTEGER: DType.INT64,
+    Kind.FLOAT: DType.FLOAT64,
+    Kind.COMPLEX: DType.COMPLEX128,
+}
+
+
+class Signature:
+    """The parameters of a call. Those annotated with `Tensor` are its operands, and `out`."""
+
+    def __init__(self, parameters: Sequence[inspect.Parameter]) -> None:
+        self.parameters = {parameter.name: parameter for parameter in parameters}
+        self.positional = [p.name for p in parameters if p.kind is not p.KEYWORD_ONLY]
+        self.required = [p.name for p in parameters if p.default is p.empty]
+        self.operands = [
+            p.name for p in parameters if "Tensor" in str(p.annotation) and p.name != "out"
+        ]
+
+    def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
+        """Every argument by name, in the order of the call."""
+        if len(args) > len(self.positional):
+            names = ", ".join(self.positional)
+            raise SignatureError(f"got {len(args)} positional arguments; it takes only ({names})")
+        arguments = dict(zip(self.positional, args, strict=False))
+        for name in kwargs:
+            if name in arguments:
+                raise SignatureError(f"{name} is given twice")
+            if name not in self.parameters:
+                raise SignatureError(
+                    f"{name!r} is no argument; it takes {', '.join(self.parameters)}"
+                )
+        arguments.update(kwargs)
+        if missing := [name for name in self.required if name not in arguments]:
+            raise SignatureError(f"{missing[0]} is missing, and has no default")
+        return arguments
+
+    def take_in(self, arguments: Arguments, *, described: bool = False) -> Arguments:
+        """Tensors become `Data`. If `described`, a `TensorInfo` or `Constant` stays as it is."""
+        taken = {}
+        for name, value in arguments.items():
+            if name == "out":
+                taken[name] = _take_in_results(value, described)
+            elif name not in self.operands:
+                taken[name] = _take_in_option(value)
+            elif value is None and name not in self.required:
+                taken[name] = None
+            else:
+                taken[name] = _take_in_operand(value, name, described)
+        return taken
+
+
+def _take_in_option(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(value)
+    return value[()] if isinstance(value, np.ndarray) and value.ndim == 0 else value
+
+
+def _take_in_operand(value: Any, name: str, described: bool) -> Any:
+    if isinstance(value, Constant):
+        data = _take_in_operand(value.tensor, name, described=False)
+        return Constant(data) if described else data
+    if type(value) in _NUMBERS:
+        return value
+    if isinstance(value, TensorInfo):
+        return _description(value, name, described)
+    array = value.values if isinstance(value, Quantized) else as_array(value, name)
+    if not array.dtype.isnative:
+        return with_array(value, array.astype(array.dtype.newbyteorder("=")))
+    return value if isinstance(value, Quantized) else array
+
+
+def _take_in_results(value: Any, described: bool) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_take_in_result(item, described) for item in value)
+    return _take_in_result(value, described)
+
+
+def _take_in_result(value: Any, described: bool) -> Any:
+    if isinstance(value, TensorInfo):
+        return _description(value, "out", described)
+    if isinstance(value, Quantized):
+        as_array(value.values, "out", writable=True)
+        return value
+    return None if value is None else as_array(value, "out", writable=True)
+
+
+def _description(info: TensorInfo, name: str, allowed: bool) -> TensorInfo:
+    if not allowed:
+        raise ConfigurationError(f"{name} is a TensorInfo, which only validate and configure take")
+    return info
+
+
+def array_of(data: Data) -> Array:
+    if isinstance(data, _NUMBERS):
+        return np.array(data, _number_storage(scalar_dtype(data)).numpy)
+    return data.values if isinstance(data, Quantized) else data
+
+
+def with_array(data: Any, array: Array) -> Array | Quantized:
+    """`array`, quantized as `data` is."""
+    return Quantized(array, data.quantization) if isinstance(data, Quantized) else array
+
+
+def describe(value: Data | TensorInfo | Constant, name: str, role: Role) -> Tensor:
+    if isinstance(value, Constant):
+        tensor = describe(value.tensor, name, role)
+        contents = np.array(array_of(value.tensor))
+        info = TensorInfo(contents.shape, contents.dtype, tensor.quantization, contents.strides)
+        return Tensor(info, Buffer(Role.CONSTANT, contents=contents), tensor.weak)
+    if isinstance(value, _NUMBERS):
+        weak = scalar_dtype(value, name)
+        return Tensor(TensorInfo((), _number_storage(weak)), Buffer(role), weak)
+    if isinstance(value, TensorInfo):
+        return Tensor(value, Buffer(role))
+    array = array_of(value)
+    quantization = value.quantization if isinstance(value, Quantized) else None
+    try:
+        return Tensor(
+            TensorInfo(array.shape, array.dtype, quantization, array.strides), Buffer(role)
+        )
+    except ConfigurationError as error:
+        raise ConfigurationError(f"{name}'s {error}") from None
+
+
+def _number_storage(weak: DType) -> DType:
+    return weak if weak is DType.UINT64 else _NUMBER_STORAGE[weak.kind]

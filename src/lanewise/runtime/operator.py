@@ -1,0 +1,89 @@
+"""One definition, three ways in: call it, `validate` it, or `configure` it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from lanewise.patterns.work import Work
+from lanewise.runtime.arguments import Arguments, Signature
+from lanewise.runtime.configured import ConfiguredOperator
+from lanewise.runtime.dispatch import Dispatcher, naming
+from lanewise.runtime.memory import MemoryManager
+from lanewise.runtime.plan import Plan
+from lanewise.runtime.settings import DEFAULTS, Settings, check_settings
+from lanewise.tensor.errors import Error
+
+# How many distinct calls an operator remembers. Forgetting one costs planning, not compiling.
+_MOST_CASES = 512
+_BUCKETS = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    """True for a good configuration. For a bad one, `message` says what is wrong."""
+
+    message: str = ""
+
+    def __bool__(self) -> bool:
+        return not self.message
+
+
+class Operator:
+    """Makes an operator of a function that checks descriptions of tensors and returns `Work`."""
+
+    # As a slot, `__call__` is each instance's own, and reaches the native entry with no frame.
+    if TYPE_CHECKING:
+        __call__: Callable[..., Any]
+    else:
+        __slots__ = ("__call__", "__dict__", "__weakref__")
+
+    def __init__(self, definition: Callable[..., Work]) -> None:
+        functools.update_wrapper(self, definition)
+        self._name, self._definition = definition.__name__, definition
+        self._signature = Signature(list(inspect.signature(definition).parameters.values()))
+        self._dispatcher = Dispatcher(self._name, self._signature, self._plan)
+        self.__call__ = self._first_call
+
+    def __repr__(self) -> str:
+        return f"<lanewise operator {self._name}>"
+
+    def validate(self, /, *args: Any, **kwargs: Any) -> Status:
+        """Whether `configure` would accept these arguments. Compiles nothing."""
+        try:
+            self._describe(*args, **kwargs)
+        except Error as error:
+            return Status(str(error))
+        return Status()
+
+    def configure(self, /, *args: Any, **kwargs: Any) -> ConfiguredOperator:
+        """Check, compile and plan scratch, for tensors or `TensorInfo` descriptions of them.
+
+        Takes the call's arguments, and `device`, `threads` and `memory`.
+        """
+        plan = self._describe(*args, **kwargs)
+        return ConfiguredOperator(self._name, self._definition, self._signature, plan)
+
+    def _describe(
+        self,
+        /,
+        *args: Any,
+        device: str | None = None,
+        threads: int | None = None,
+        memory: MemoryManager | None = None,
+        **kwargs: Any,
+    ) -> Plan:
+        with naming(self._name):
+            settings = check_settings(device, threads, memory)
+            arguments = self._signature.take_in(self._signature.bind(args, kwargs), described=True)
+            return self._plan(arguments, settings)
+
+    def _plan(self, arguments: Arguments, settings: Settings = DEFAULTS) -> Plan:
+        return Plan(self._definition, self._signature.operands, arguments, settings)
+
+    def _first_call(self, /, *args: Any, **kwargs: Any) -> Any:
+        self.__call__ = self._dispatcher.go_native(_BUCKETS, _MOST_CASES)
+        return self.__call__(*args, **kwargs)

@@ -1,0 +1,81 @@
+"""What an operator's definition makes of one set of arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from lanewise.backends.cpu.executable import Executable
+from lanewise.lang.values import KernelError
+from lanewise.patterns.elements import Element, Role
+from lanewise.patterns.tensor import Tensor
+from lanewise.patterns.work import Reduce, Work, reads
+from lanewise.runtime.arguments import Arguments, Data, describe
+from lanewise.runtime.settings import Settings
+from lanewise.tensor.errors import ConfigurationError
+from lanewise.tensor.info import TensorInfo
+
+
+class Plan:
+    """Checked work. Nothing is compiled until `executable` is asked for."""
+
+    def __init__(
+        self,
+        definition: Callable[..., Work],
+        operand_names: Sequence[str],
+        arguments: Arguments,
+        settings: Settings,
+    ) -> None:
+        self.settings = settings
+        self.arguments = dict(arguments)  # With each tensor in its described form.
+        for name in operand_names:
+            if not isinstance(value := arguments.get(name), Tensor | None):
+                self.arguments[name] = describe(value, name, Role.OPERAND)
+        if isinstance(out := arguments.get("out"), tuple):
+            self.arguments["out"] = tuple(map(_describe_result, out))
+        else:
+            self.arguments["out"] = _describe_result(out)
+        try:
+            self.results, self.patterns = definition(**self.arguments)
+        except KernelError as error:
+            raise ConfigurationError(str(error)) from error
+        self.operands: dict[str, Tensor] = {
+            name: tensor
+            for name in operand_names
+            if (tensor := self.arguments.get(name)) and tensor.buffer.role is Role.OPERAND
+        }
+
+    @cached_property
+    def executable(self) -> Executable:
+        buffers = [tensor.buffer for tensor in (*self.operands.values(), *self.results)]
+        return Executable(
+            self.patterns, buffers, self.settings.memory.scratch, self.settings.threads
+        )
+
+    def may_coincide(self, operand: Tensor, result: Tensor) -> bool:
+        """Whether the two may start at one address: each element is read before it is written."""
+        written = False
+        for pattern in self.patterns:
+            rank = len(pattern.shape)
+            loads = {_walk(e, rank) for e in reads(pattern) if e.buffer is operand.buffer}
+            stores = {_walk(e, rank) for e, _ in pattern.stores if e.buffer is result.buffer}
+            if loads and (written or (stores and (isinstance(pattern, Reduce) or loads != stores))):
+                return False
+            written |= bool(stores)
+        return True
+
+
+def _walk(element: Element, rank: int) -> tuple[int, ...]:
+    return element.offset, element.type.itemsize, *map(element.stride, range(-rank, 0))
+
+
+def _describe_result(value: Data | TensorInfo | None) -> Tensor | None:
+    if value is None:
+        return None
+    tensor = describe(value, "out", Role.RESULT)
+    info, reach = tensor.info, tensor.dtype.itemsize
+    for stride, extent in sorted(zip(map(abs, info.strides), info.shape, strict=True)):
+        if extent > 1 and stride < reach and info.size:
+            raise ConfigurationError(f"out has strides {info.strides}, so it overlaps itself")
+        reach += stride * (extent - 1)
+    return tensor

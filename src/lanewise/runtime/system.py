@@ -1,0 +1,44 @@
+"""What Lanewise has found out about this machine, and what it has compiled."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from lanewise.backends.cpu.codegen import disk_cache, llvm
+from lanewise.backends.cpu.codegen.jit import JIT
+from lanewise.backends.cpu.host import last_level_cache_bytes
+from lanewise.backends.cpu.native.pool import get_threads
+from lanewise.backends.cpu.targets import host_target, supported_targets
+
+
+@dataclass(frozen=True, slots=True)
+class SystemInfo:
+    target: str
+    supported_targets: tuple[str, ...]
+    processor: str
+    threads: int
+    last_level_cache_bytes: int
+    cache_dir: Path
+    cache_entries: int
+    cache_bytes: int
+    cache_limit_bytes: int
+    kernels_compiled: int  # By this process; one loaded from disk does not count.
+    kernels_in_memory: int
+
+
+def system_info() -> SystemInfo:
+    entries = disk_cache.entries()
+    return SystemInfo(
+        target=host_target().name,
+        supported_targets=tuple(target.name for target in supported_targets()),
+        processor=llvm.processor_name(),
+        threads=get_threads(),
+        last_level_cache_bytes=last_level_cache_bytes(),
+        cache_dir=disk_cache.folder(),
+        cache_entries=len(entries),
+        cache_bytes=sum(status.st_size for status in entries.values()),
+        cache_limit_bytes=disk_cache.LIMIT_BYTES,
+        kernels_compiled=JIT.compiled,
+        kernels_in_memory=len(JIT.recent),
+    )

@@ -1,0 +1,1 @@
+"""Element types, tensor descriptions, quantization, and taking in the caller's arrays."""

@@ -1,0 +1,47 @@
+"""Turns whatever the caller holds into a NumPy array, without a copy wherever it has memory."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lanewise.tensor.dtypes import DType, as_dtype
+from lanewise.tensor.errors import ConfigurationError, shown
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+
+def as_array(value: Any, name: str, *, writable: bool = False) -> Array:
+    """`value` as a plain array of a supported type. A `writable` one always shares its memory."""
+    try:
+        array = _share(value, writable)
+    except (TypeError, ValueError, RuntimeError, BufferError, OverflowError) as error:
+        need = "an array that can be written in place" if writable else "an array"
+        raise ConfigurationError(
+            f"{name} is {shown(value)}; it must be {need} ({error})"
+        ) from error
+    if array.dtype.hasobject and not isinstance(value, np.ndarray):
+        raise ConfigurationError(f"{name} is {shown(value)}; it must be an array of numbers")
+    as_dtype(array.dtype, f"{name}'s dtype")
+    if writable and not array.flags.writeable:
+        raise ConfigurationError(f"{name} is read-only; it must be writable")
+    return array
+
+
+def _share(value: Any, writable: bool) -> Array:
+    if type(value) is np.ndarray:
+        return value
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(value, torch.Tensor):
+        tensor = value.detach()
+        if not writable:
+            tensor = tensor.resolve_conj().resolve_neg()
+        if tensor.dtype is torch.bfloat16:
+            return np.asarray(tensor.view(torch.int16).numpy()).view(DType.BFLOAT16.numpy)
+        return np.asarray(tensor.numpy())
+    # NumPy's DLPack import knows no bfloat16, so its own protocol goes first.
+    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        return np.from_dlpack(value)
+    return np.asarray(value, copy=False if writable else None)
