@@ -167,7 +167,7 @@ class Builder:
             raise KernelError("a value is used outside the block that produced it")
         placed = [self._placed[operand] for operand in node.operands]
         operands = [operand for operand, _ in placed]
-        structure = (type(node), node.type, node.label, *map(id, operands))
+        structure = (node.form, *map(id, operands))
         if structure not in self._placed:
             scope = self._scopes[-1]
             if isinstance(node, Literal):

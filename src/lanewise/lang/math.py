@@ -183,10 +183,10 @@ def power(x: Operand, exponent: Operand) -> Value:
             return _whole_power(x, int(exponent))
     # The logarithm's error grows with the exponent, so float32 needs the spare digits.
     base, y = convert(x, F64), as_value(exponent, F64)
-    magnitude = exp(y * log(abs(base)))
+    magnitude = select((y == 0) | (abs(base) == 1), 1, exp(y * log(abs(base))))
     odd = floor(y * 0.5) != y * 0.5
     of_negative = select(floor(y) == y, select(odd, -magnitude, magnitude), nan)
-    result = select((y == 0) | (base == 1), 1, select(base < 0, of_negative, magnitude))
+    result = select(base < 0, of_negative, magnitude)
     return convert(result, common_type((x, exponent)))
 
 

@@ -53,8 +53,5 @@ def rewrite(
 def fingerprint(roots: Sequence[Value]) -> Hashable:
     """Equal for expressions of the same structure, whose leaves `walk` then meets in one order."""
     number = {node: index for index, node in enumerate(walk(roots))}
-    nodes = tuple(
-        (type(node), node.type, node.label, *[number[operand] for operand in node.operands])
-        for node in number
-    )
+    nodes = tuple((node.form, *[number[operand] for operand in node.operands]) for node in number)
     return nodes, tuple(number[root] for root in roots)

@@ -74,6 +74,11 @@ class Value:
         """What, beside class, type and operands, decides the code that this node becomes."""
         return None
 
+    @property
+    def form(self) -> Hashable:
+        """Equal for nodes that compute the same from the same operands."""
+        return self.__class__.__name__, self.type, self.label
+
     def rebuild(self, operands: Sequence[Value]) -> Value:
         """The same operation on other operands."""
         raise NotImplementedError
@@ -222,7 +227,7 @@ def apply(op: Op, *operands: Operand) -> Value:
 
 def _binary(op: Op, left: Operand, right: Operand) -> Value:
     if not (isinstance(left, _OPERAND_CLASSES) and isinstance(right, _OPERAND_CLASSES)):
-        return NotImplemented  # type: ignore[no-any-return]
+        return NotImplemented
     return apply(op, left, right)
 
 

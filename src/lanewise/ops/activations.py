@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from lanewise.lang import math
@@ -35,7 +36,7 @@ class Activation:
 
 class _Definition(NamedTuple):
     formula: Callable[..., Any]
-    parameters: dict[str, float | None] = {}  # With their defaults.
+    parameters: Mapping[str, float | None] = MappingProxyType({})  # With their defaults.
     on_integers: Callable[[Exact], Exact] | None = None
 
 

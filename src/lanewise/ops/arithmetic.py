@@ -70,7 +70,8 @@ def _arithmetic(name: str, op: Callable[[Any, Any], Any], summary: str) -> Opera
     definition.__doc__ = f"""{summary}, with broadcasting.
 
     An integer result is rounded as `rounding` says ("nearest_even", "nearest_up" or "zero"), then
-    narrowed as `overflow` says ("saturate" or "wrap"). A quantized one rounds to even and saturates.
+    narrowed as `overflow` says ("saturate" or "wrap"). A quantized one is always rounded
+    to even and saturated.
     """
     return Operator(definition)
 

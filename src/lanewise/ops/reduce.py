@@ -86,12 +86,12 @@ def _stores(x: Tensor, op: str, axes: tuple[int, ...], count: int, result: Tenso
         return result.store(Exact(index, *I64.bounds), overflow=Overflow.WRAP)
     if op in _SELECTING and on_integers:
         stored = x.exact()
-        best = Exact(*fold(_SELECTING[op], stored.value), stored.low, stored.high)
+        best = Exact(fold(_SELECTING[op], stored.value)[0], stored.low, stored.high)
         if x.is_whole:
             return result.store(best)
         return result.store((best.to(F64) - x.zero_point(F64)) * x.scale(F64))
     if op in _SELECTING:
-        return result.store(*fold(_SELECTING[op], x.real(type)))
+        return result.store(fold(_SELECTING[op], x.real(type))[0])
     if x.is_whole and result.is_whole:
         return result.store(_whole_result(x.exact(), op, count), overflow=Overflow.WRAP)
     if op == "prod":

@@ -1,4 +1,4 @@
-"""The Python path of a call: it checks, compiles and runs, then teaches the native entry the call."""
+"""The Python path of a call: check, compile, run, and teach the native entry the call."""
 
 from __future__ import annotations
 
@@ -109,7 +109,7 @@ def _overlap(a: Array, b: Array) -> bool:
 
 
 def _as_given(result: Any, out: Any) -> Any:
-    """The caller's own object for each result that it supplied, unless that lacks a quantization."""
+    """The caller's own object for each result that it supplied, unless it lacks a quantization."""
     if isinstance(out, tuple):
         return tuple(map(_as_given, result, out))
     unlabelled = isinstance(result, Quantized) and not isinstance(out, Quantized)

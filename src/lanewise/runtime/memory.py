@@ -6,7 +6,7 @@ from lanewise.backends.cpu.native.launcher import Scratch
 
 
 class MemoryManager:
-    """Operators configured with one manager share its scratch. Concurrent runs each get their own."""
+    """Operators given one manager share its scratch. Concurrent runs each get their own."""
 
     def __init__(self) -> None:
         self.scratch = Scratch()

@@ -52,9 +52,7 @@ class DType(Enum):
     @property
     def numpy(self) -> np.dtype[Any]:
         if self is DType.BFLOAT16:
-            import ml_dtypes
-
-            return np.dtype(ml_dtypes.bfloat16)
+            import ml_dtypes  # noqa: F401  (Teaches NumPy the name.)
         return np.dtype(self.label)
 
     @property
@@ -126,7 +124,7 @@ _SCALAR_INTEGERS = DType.UINT8, DType.INT16, DType.INT32, DType.INT64, DType.UIN
 
 
 def scalar_dtype(number: complex, name: str = "a number") -> DType:
-    """The narrowest type whose range suits a Python number, of the few that kernels are made for."""
+    """The narrowest type whose range suits a Python number, of the few that get kernels."""
     if isinstance(number, int):
         for dtype in _SCALAR_INTEGERS:
             if dtype.bounds[0] <= number <= dtype.bounds[1]:

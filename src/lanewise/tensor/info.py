@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from lanewise.tensor.dtypes import as_dtype
 from lanewise.tensor.errors import ConfigurationError, shown
 from lanewise.tensor.intake import Array, as_array
 from lanewise.tensor.quantization import Quantization
-
-T = TypeVar("T")
 
 MAX_RANK = 8
 # Keeps every index and byte offset far inside 64 bits.
@@ -98,7 +96,7 @@ class Quantized:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.values.shape
+        return tuple(self.values.shape)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -138,7 +136,7 @@ def dense_like(info: TensorInfo) -> TensorInfo:
     return TensorInfo(info.shape, info.dtype, info.quantization, strides)
 
 
-def results_given(out: T | tuple[T | None, ...] | None, count: int) -> tuple[T | None, ...]:
+def results_given(out: Any, count: int) -> tuple[Any, ...]:
     """What `out` holds for each of `count` results."""
     if out is None:
         return (None,) * count

@@ -119,7 +119,14 @@ def _kernel(launch: Launch, streams: Streams) -> Library:
 
     places = tuple(streams.place[element] for element in nest.elements)
     formulas = fingerprint(roots(nest.stores))
-    key = (launch.trace, type(nest.pattern), launch.streaming, formulas, places, *streams.kinds)
+    key = (
+        launch.trace,
+        type(nest.pattern).__name__,
+        launch.streaming,
+        formulas,
+        places,
+        *streams.kinds,
+    )
     return JIT.kernel(key, trace)
 
 

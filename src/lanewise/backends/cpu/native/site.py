@@ -208,5 +208,5 @@ def _builtin(site: tuple[object, ...]) -> Callable[..., Any]:
 def _method() -> bytes:
     """The entry's PyMethodDef."""
     address = permanent(JIT.load(entry()))["entry"]
-    name = ctypes.cast(permanent(b"run"), ctypes.c_void_p).value
+    name = ctypes.addressof(permanent(ctypes.create_string_buffer(b"run")))
     return permanent(struct.pack("PPiP", name, address, _FASTCALL_WITH_KEYWORDS, 0))

@@ -58,7 +58,7 @@ class Stage:
         given: Mapping[Value, Value] | None = None,
     ) -> States:
         """`block` with the span's terms. `place` gives their position within the block."""
-        places = {
+        places: dict[Value, Value] = {
             term: place(type)
             for fold in self.folds
             for term, type in zip(fold.terms, self.block_types[fold], strict=True)

@@ -26,7 +26,7 @@ KIB = 1024
 _TASK_BYTES = 32 * KIB
 _MOST_TASKS = 256
 # Splitting costs a Reduce one small step, but a Rows pattern its single pass over memory.
-_ENOUGH_TASKS = {Reduce: 32, Rows: 8}
+_ENOUGH_TASKS: dict[type, int] = {Reduce: 32, Rows: 8}
 # An axis this short is written out, if there are enough rows to pay for a kernel of its own.
 _SHORT_AXIS = 4
 _MANY_ROWS = 64

@@ -80,7 +80,7 @@ class Kernel(GridReader):
 
 
 class Cursor:
-    """The start of one row, in every stream. `known` holds the values that are the same along it."""
+    """The start of one row, in every stream. `known` holds values that are the same along it."""
 
     def __init__(
         self, kernel: Kernel, addresses: Sequence[Value], known: Mapping[Value, Value] | None = None
@@ -101,7 +101,9 @@ class Cursor:
             for index, stream in kernel.streams_of(formulas).items()
             if stream.access is Access.UNIFORM and not stream.written
         }
-        uniform = {e: loaded[index] for e, (index, _) in kernel.place.items() if index in loaded}
+        uniform: dict[Value, Value] = {
+            e: loaded[index] for e, (index, _) in kernel.place.items() if index in loaded
+        }
         return Cursor(kernel, self.addresses, {**self.known, **uniform})
 
     def position(self, position: Position) -> Value:

@@ -21,7 +21,7 @@ class Access(Enum):
 
 
 class Stream(NamedTuple):
-    """A dense stream may hold several interleaved `fields`: colours, or a complex number's parts."""
+    """A dense stream may hold interleaved `fields`: colours, or a complex number's parts."""
 
     type: Type
     access: Access
@@ -39,8 +39,8 @@ class Streams:
         families: dict[object, list[Element]] = {}
         for element in nest.elements:
             strides = [axis.strides[element] for axis in nest.axes]
-            family = (element.buffer, element.type, element in nest.targets, *strides)
-            families.setdefault(family, []).append(element)
+            key = (element.buffer, element.type, element in nest.targets, *strides)
+            families.setdefault(key, []).append(element)
         for family in families.values():
             self._add(family, columns, written=family[0] in nest.targets)
 
