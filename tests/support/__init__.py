@@ -1,0 +1,1 @@
+"""What the tests share: references, sample data, guarded memory and child processes."""
