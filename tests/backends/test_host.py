@@ -1,36 +1,36 @@
+"""The pool is sized by the container's CPU quota as well as by affinity."""
+
 import os
 
 import pytest
 
 from lanewise.backends.cpu.host import usable_cores
 
-CGROUPS = {
-    "none": (64, {}),
-    "v2, no limit": (64, {"proc/self/cgroup": "0::/\n", "sys/fs/cgroup/cpu.max": "max 100000\n"}),
-    "v2, a fraction": (3, {"proc/self/cgroup": "0::/", "sys/fs/cgroup/cpu.max": "250000 100000"}),
-    "v2, a tighter parent": (
-        2,
-        {
-            "proc/self/cgroup": "0::/pod/job\n",
-            "sys/fs/cgroup/pod/cpu.max": "200000 100000\n",
-            "sys/fs/cgroup/pod/job/cpu.max": "800000 100000\n",
-        },
-    ),
-    "v1, mounted at the container's own group": (
-        1,
-        {
-            "proc/self/cgroup": "5:memory:/a\n4:cpu,cpuacct:/docker/a\n",
-            "sys/fs/cgroup/cpu/cpu.cfs_quota_us": "50000\n",
-            "sys/fs/cgroup/cpu/cpu.cfs_period_us": "100000\n",
-        },
-    ),
-}
+VERSION_1 = {"cpu/job/cpu.cfs_period_us": "100000\n"}
 
 
-@pytest.mark.parametrize(("cores", "files"), CGROUPS.values(), ids=CGROUPS)
-def test_cores_are_capped_by_the_quota(cores, files, tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(64), raising=False)
-    for name, text in files.items():
+@pytest.mark.parametrize(
+    ("membership", "files", "cores"),
+    [
+        ("0::/", {}, 16),
+        ("0::/", {"cpu.max": "max 100000"}, 16),
+        ("0::/", {"cpu.max": "250000 100000"}, 3),
+        ("0::/", {"cpu.max": "1000 100000"}, 1),
+        ("0::/", {"cpu.max": "6400000 100000"}, 16),
+        ("0::/", {"cpu.max": "unreadable"}, 16),
+        ("0::/pod/job", {"pod/cpu.max": "200000 100000", "pod/job/cpu.max": "800000 100000"}, 2),
+        (
+            "4:memory:/job\n3:cpu,cpuacct:/job",
+            VERSION_1 | {"cpu/job/cpu.cfs_quota_us": "400000\n"},
+            4,
+        ),
+        ("3:cpu,cpuacct:/job", VERSION_1 | {"cpu/job/cpu.cfs_quota_us": "-1\n"}, 16),
+    ],
+)
+def test_the_tightest_limit_counts(tmp_path, monkeypatch, membership, files, cores):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16), raising=False)
+    tree = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (tree | {"proc/self/cgroup": membership}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert usable_cores(tmp_path) == cores
