@@ -51,6 +51,8 @@ class RowResult:
     called: Outcome
     peers: tuple[Outcome, ...]
     bandwidth: Bandwidth
+    interference: float = 0.0
+    """The cores that other processes kept busy while this row was timed."""
 
     @property
     def problems(self) -> list[Outcome]:

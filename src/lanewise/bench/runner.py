@@ -12,6 +12,7 @@ from lanewise.bench.bandwidth import Probe
 from lanewise.bench.calls import Way
 from lanewise.bench.expected import mismatch
 from lanewise.bench.fixture import Fixture
+from lanewise.bench.interference import InterferenceMeter
 from lanewise.bench.invocation import Invocation
 from lanewise.bench.peers import Peer
 from lanewise.bench.results import Bandwidth, Outcome, RowResult, Status
@@ -34,7 +35,9 @@ def measure(row: Fixture, peers: Sequence[Peer], schedule: Schedule) -> RowResul
         ours = [entry.way for entry in (configured, called) if entry.way]
         rivals = [entry.way for entry in others if entry.way]
         with probe.ways(footprint, lw.get_threads()) as probes:
+            meter = InterferenceMeter()
             seconds = race([*probes, *ours, *rivals], rivals, schedule, fixture.sync)
+            interference = meter.cores()
 
     speed = probe.bytes_moved(footprint) / min(seconds[way] for way in probes)
     return RowResult(
@@ -46,6 +49,7 @@ def measure(row: Fixture, peers: Sequence[Peer], schedule: Schedule) -> RowResul
         called=called.timed(seconds),
         peers=tuple(entry.timed(seconds) for entry in others),
         bandwidth=Bandwidth(probe.name, speed),
+        interference=interference,
     )
 
 

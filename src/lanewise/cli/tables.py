@@ -7,6 +7,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from lanewise.bench.interference import DISTURBING_CORES
 from lanewise.bench.report import Report
 from lanewise.bench.results import Outcome, RowResult, Status
 from lanewise.bench.summary import ALL_OPERATORS, Group, beyond_cache, worst
@@ -34,6 +35,12 @@ def render(report: Report, width: int) -> Iterator[RenderableType]:
     yield _summary(report.summary)
     yield f"{machine.processor}, target {machine.target}, threads {machine.threads}"
     yield ", ".join(f"{name} {version}" for name, version in report.versions.items())
+    if disturbed := sum(row.interference > DISTURBING_CORES for row in report.rows):
+        yield Text(
+            f"Other processes were busy during {disturbed} of {len(report.rows)} rows. "
+            "Measure again on an idle machine.",
+            "yellow",
+        )
 
 
 def _table(title: str, labels: Sequence[str], figures: Sequence[str]) -> Table:
