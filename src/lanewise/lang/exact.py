@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from lanewise.lang.rounding import Overflow, Rounding
-from lanewise.lang.types import Type, signed, unsigned
+from lanewise.lang.types import U64, Type, signed, unsigned
 from lanewise.lang.values import Literal, Value, convert, maximum, minimum, select
 
 
@@ -60,6 +60,12 @@ class Exact:
 
     def to(self, type: Type) -> Value:
         """The nearest float, or the low bits of an integer."""
+        if type.is_float and self.value.type.bits > 64:  # No target converts these itself.
+            size = abs(self).value
+            real = convert(convert(size >> 64, U64), type) * 2.0**64 + convert(
+                convert(size, U64), type
+            )
+            return select(self.value < 0, -real, real)
         if type.is_float and self.value.type.bits <= 32 and self.magnitude < 2**31:
             return convert(
                 convert(self.value, signed(32)), type
@@ -92,6 +98,19 @@ class Exact:
         elif self.low < 0:
             value = select(value < 0, value + (half + half - 1), value)
         return Exact(value >> places, self.low >> shift.low, (self.high >> shift.low) + 1)
+
+    def quotient(self, divisor: Exact, rounding: Rounding) -> Exact:
+        """Of integers of up to 64 bits. Dividing by zero gives 0 or +-2**64, as the sign says."""
+        dividend, by = abs(self).to(U64), abs(divisor).to(U64)
+        negative = (self.value < 0) ^ (divisor.value < 0)
+        whole = dividend / maximum(by, 1)
+        if rounding is not Rounding.ZERO:
+            rest = dividend - whole * by
+            tie_grows = ~negative if rounding is Rounding.NEAREST_UP else (whole & 1) != 0
+            whole = whole + ((rest > by - rest) | ((rest == by - rest) & tie_grows))
+        size = convert(whole, signed(128))
+        size = select(by == 0, convert(dividend != 0, signed(128)) << 64, size)
+        return Exact(select(negative, -size, size), -(2**64), 2**64)
 
     def divide(self, odd_divisor: int, rounding: Rounding) -> Exact:
         """Divide by a constant. An odd one leaves no ties, so both nearest roundings agree."""

@@ -203,6 +203,8 @@ class Apply(Value):
         return self.op
 
     def rebuild(self, operands: Sequence[Value]) -> Value:
+        if self.op is Op.SPREAD:
+            return spread(operands[0], self.type.lanes)
         return lanewise(self.op, self.type, *operands)
 
 

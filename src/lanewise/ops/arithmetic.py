@@ -54,9 +54,15 @@ def _arithmetic(name: str, op: Callable[[Any, Any], Any], summary: str) -> Opera
             raise ConfigurationError("overflow is 'wrap'; a quantized result must saturate")
 
         all_quantized = a.quantization and b.quantization and result.quantization
+        all_whole = a.is_whole and b.is_whole and result.is_whole
         if all_quantized and epilogue.is_identity and not divides:
             stores = result.store_steps(_steps(op, a, b, scale, result), may_be_nan=False)
-        elif a.is_whole and b.is_whole and result.is_whole and not divides:
+        elif (
+            all_whole and divides and scale == 1 and epilogue.is_identity and _beyond_float64(a, b)
+        ):
+            quotient = a.exact().quotient(b.exact(), rounding)
+            stores = result.store(quotient, rounding, overflow)
+        elif all_whole and not divides:
             value = _from_integers(op(a.exact(), b.exact()), scale, rounding, epilogue)
             stores = result.store(value, rounding, overflow)
         else:
@@ -94,6 +100,10 @@ def _from_integers(
         )
     real = value.to(F64)
     return epilogue(real / 255 if scale in _ONE_255TH else real * Parameter(F64, scale))
+
+
+def _beyond_float64(*tensors: Tensor) -> bool:
+    return any(tensor.exact().magnitude > 2**53 for tensor in tensors)
 
 
 def _whole_parameter(number: int) -> Exact:

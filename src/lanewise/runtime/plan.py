@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 from lanewise.backends.cpu.executable import Executable
 from lanewise.lang.values import KernelError
@@ -27,6 +26,7 @@ class Plan:
         settings: Settings,
     ) -> None:
         self.settings = settings
+        self._executable: Executable | None = None
         self.arguments = dict(arguments)  # With each tensor in its described form.
         for name in operand_names:
             if not isinstance(value := arguments.get(name), Tensor | None):
@@ -45,8 +45,14 @@ class Plan:
             if (tensor := self.arguments.get(name)) and tensor.buffer.role is Role.OPERAND
         }
 
-    @cached_property
+    @property
     def executable(self) -> Executable:
+        # Not a cached_property: on Python 3.11 that holds a lock, which a fork would inherit.
+        if self._executable is None:
+            self._executable = self._compile()
+        return self._executable
+
+    def _compile(self) -> Executable:
         buffers = [tensor.buffer for tensor in (*self.operands.values(), *self.results)]
         return Executable(
             self.patterns, buffers, self.settings.memory.scratch, self.settings.threads

@@ -48,7 +48,7 @@ class TensorInfo:
         else:
             strides = _integers(strides, "strides")
             if len(strides) != len(shape) or any(
-                abs(stride) * max(n, 1) > _MAX_SPAN
+                abs(stride) > (_MAX_SPAN // n if n > 1 else 2**63 - 1)
                 for n, stride in zip(shape, strides, strict=True)
             ):
                 raise ConfigurationError(f"strides {shown(strides)} do not fit shape {shape}")

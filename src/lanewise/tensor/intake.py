@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lanewise.tensor.dtypes import DType, as_dtype
-from lanewise.tensor.errors import ConfigurationError, shown
+from lanewise.tensor.errors import ConfigurationError, refusal
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
@@ -18,12 +18,11 @@ def as_array(value: Any, name: str, *, writable: bool = False) -> Array:
     try:
         array = _share(value, writable)
     except (TypeError, ValueError, RuntimeError, BufferError, OverflowError) as error:
-        need = "an array that can be written in place" if writable else "an array"
-        raise ConfigurationError(
-            f"{name} is {shown(value)}; it must be {need} ({error})"
-        ) from error
+        cause = str(error).partition("\n")[0]
+        need = "an array that can be written in place" if writable else f"an array ({cause})"
+        raise refusal(name, value, need) from error
     if array.dtype.hasobject and not isinstance(value, np.ndarray):
-        raise ConfigurationError(f"{name} is {shown(value)}; it must be an array of numbers")
+        raise refusal(name, value, "an array of numbers")
     as_dtype(array.dtype, f"{name}'s dtype")
     if writable and not array.flags.writeable:
         raise ConfigurationError(f"{name} is read-only; it must be writable")

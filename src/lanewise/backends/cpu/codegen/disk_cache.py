@@ -43,9 +43,12 @@ def write(key: str, code: bytes) -> None:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Should this process die first, the draft is evicted like any other entry.
         draft = home / f"{key}.{os.getpid()}.{threading.get_ident()}{_SUFFIX}"
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(_digest(key, code) + code)
-        draft.replace(home / (key + _SUFFIX))
+        try:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                file.write(_digest(key, code) + code)
+            draft.replace(home / (key + _SUFFIX))
+        finally:
+            draft.unlink(missing_ok=True)
         # Keys are hashes, so this lists the folder after one write in sixteen.
         if key.endswith("0"):
             evict()

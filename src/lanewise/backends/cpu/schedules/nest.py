@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from lanewise.lang.traverse import walk
@@ -51,6 +50,10 @@ class Nest:
             if not isinstance(element, Position)
         }
         self.leading = self._leading()
+        sizes = {(e.buffer, e.offset): n * e.type.itemsize for e, n in self.counts.items()}
+        self.footprint = sum(sizes.values())
+        # More than the footprint, where a broadcast tensor is read again and again.
+        self.traffic = max(self.footprint, self.size * self.leading.type.itemsize)
         axes.sort(key=lambda axis: abs(axis.strides[self.leading]) or math.inf)
         self.axes: list[Axis] = []
         for axis in axes:
@@ -58,19 +61,6 @@ class Nest:
                 self.axes[-1] = self.axes[-1]._replace(extent=self.axes[-1].extent * axis.extent)
             else:
                 self.axes.append(axis)
-
-    @cached_property
-    def footprint(self) -> int:
-        """The bytes that the pattern reads and writes."""
-        distinct = {
-            (e.buffer, e.offset): count * e.type.itemsize for e, count in self.counts.items()
-        }
-        return sum(distinct.values())
-
-    @property
-    def traffic(self) -> int:
-        """The footprint, or more where a broadcast tensor is read again and again."""
-        return max(self.footprint, self.size * self.leading.type.itemsize)
 
     def unit_axis(self) -> Axis:
         """Stands in for an axis that the pattern lacks."""
