@@ -10,6 +10,10 @@ import pytest
 pytest.register_assert_rewrite("tests.support")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--seed", type=int, default=0, help="draw other random cases")
+
+
 def pytest_configure(config):
     # Workers inherit the controller's folder, so each kernel is compiled once between them.
     if not hasattr(config, "workerinput"):
@@ -21,4 +25,5 @@ def pytest_configure(config):
 @pytest.fixture
 def rng(request):
     """A generator seeded by the test's name, so a failure repeats when the test runs alone."""
-    return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+    name = zlib.crc32(request.node.name.encode())
+    return np.random.default_rng([name, request.config.getoption("seed")])
