@@ -68,12 +68,16 @@ def deinterleave(vector: Value, fields: int) -> list[Value]:
 
 def interleave(fields: Sequence[Value]) -> Value:
     """The inverse of `deinterleave`."""
-    if len(fields) == 1:
-        return fields[0]
     lanes = fields[0].type.lanes
-    parts = list(fields)
+    picks = [field * lanes + i for i in range(lanes) for field in range(len(fields))]
+    return fields[0] if len(fields) == 1 else pick(fields, picks)
+
+
+def pick(vectors: Sequence[Value], lanes: Iterable[int]) -> Value:
+    """Chosen lanes of any number of vectors laid end to end."""
+    parts = list(vectors)
     while len(parts) > 2:
         parts += parts[-1:] * (len(parts) % 2)
         pairs = zip(parts[::2], parts[1::2], strict=True)
         parts = [Shuffle(pair, range(2 * pair[0].type.lanes)) for pair in pairs]
-    return Shuffle(parts, (f * lanes + i for i in range(lanes) for f in range(len(fields))))
+    return Shuffle(parts, lanes)

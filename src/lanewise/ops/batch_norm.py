@@ -6,7 +6,7 @@ from enum import StrEnum, auto
 from typing import Any
 
 from lanewise.lang.math import sqrt
-from lanewise.lang.types import F64
+from lanewise.lang.types import F64, Type
 from lanewise.lang.values import Value, convert, multiply_add
 from lanewise.ops.activations import Activation, require_activation
 from lanewise.ops.checks import (
@@ -66,8 +66,14 @@ def batch_norm(
     result = result_for([x], x.shape, default, out=out, dtype=dtype, quantization=quantization)
 
     type = working_type(x, result, mean)
-    factor = scratch(type, [channels])
-    prepare = Map((channels,), [Store(factor, convert(_factor(var, epsilon, gamma), type))])
+    epsilon = require_non_negative("epsilon", epsilon)
+    factor, precision = (
+        scratch(type, [channels]),
+        working_type(x, result, mean, var, gamma, epsilon),
+    )
+    prepare = Map(
+        (channels,), [Store(factor, convert(_factor(var, epsilon, gamma, precision), type))]
+    )
     # The mean comes off first: folded into the shift, it would cancel a large x's digits.
     scaled = x.real(type) - _along(mean.real(type), axis), _along(factor, axis)
     value = multiply_add(*scaled, _along(beta.real(type), axis)) if beta else scaled[0] * scaled[1]
@@ -110,8 +116,8 @@ def fuse_batch_norm(
     new_weights = result_for([weights], weights.shape, default, out=out_weights, dtype=dtype)
     new_bias = result_for([], (channels,), default, out=out_bias, dtype=dtype)
 
-    type = working_type(weights, new_weights)
-    factor, exact_factor = scratch(type, [channels]), _factor(var, epsilon, gamma)
+    type, epsilon = working_type(weights, new_weights), require_non_negative("epsilon", epsilon)
+    factor, exact_factor = scratch(type, [channels]), _factor(var, epsilon, gamma, F64)
     shift = ((bias.real(F64) if bias else 0) - mean.real(F64)) * exact_factor
     per_channel = [
         Store(factor, convert(exact_factor, type)),
@@ -131,9 +137,8 @@ def fuse_batch_norm(
     return Work([new_weights, new_bias], [Map((channels,), per_channel), scale])
 
 
-def _factor(var: Tensor, epsilon: Any, gamma: Tensor | None) -> Value:
-    deviation = sqrt(var.real(F64) + Parameter(F64, require_non_negative("epsilon", epsilon)))
-    return (gamma.real(F64) if gamma else 1) / deviation
+def _factor(var: Tensor, epsilon: float, gamma: Tensor | None, type: Type) -> Value:
+    return (gamma.real(type) if gamma else 1) / sqrt(var.real(type) + Parameter(type, epsilon))
 
 
 def _along(vector: Value, axis: int) -> Value:

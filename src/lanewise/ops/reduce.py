@@ -83,7 +83,7 @@ def _stores(x: Tensor, op: str, axes: tuple[int, ...], count: int, result: Tenso
     if op in _LOCATING:
         key = x.exact().value if on_integers else x.real(type)
         _, index = fold(_LOCATING[op], key, position(x.shape, axes))
-        return result.store(Exact(index, *I64.bounds), overflow=Overflow.WRAP)
+        return result.store(Exact(index, *index.type.bounds), overflow=Overflow.WRAP)
     if op in _SELECTING and on_integers:
         stored = x.exact()
         best = Exact(fold(_SELECTING[op], stored.value)[0], stored.low, stored.high)

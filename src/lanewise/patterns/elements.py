@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import NamedTuple, Self
 
 from lanewise.lang.traverse import rewrite
-from lanewise.lang.types import I64, Type
+from lanewise.lang.types import I32, I64, Type
 from lanewise.lang.values import Value
 from lanewise.tensor.info import dense_strides
 from lanewise.tensor.intake import Array
@@ -102,7 +102,9 @@ NOWHERE = Buffer(Role.NONE)
 
 def position(shape: Sequence[int], axes: Sequence[int]) -> Position:
     extents = [n if axis - len(shape) in axes else 1 for axis, n in enumerate(shape)]
-    return Position(I64, NOWHERE, 0, extents, dense_strides(extents, 1))
+    return Position(
+        I32 if math.prod(extents) < 2**31 else I64, NOWHERE, 0, extents, dense_strides(extents, 1)
+    )
 
 
 def scratch(type: Type, shape: Sequence[int], order: Sequence[int] | None = None) -> Element:

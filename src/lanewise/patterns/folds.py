@@ -1,7 +1,7 @@
 """Folds: an identity and a way to combine, over a state of one or more values.
 
-A fold has two levels. Terms are combined in their own type within a block of at most
-`BLOCK_LIMIT` of them, and blocks are combined in the type of the totals, which may be wider.
+A fold has two levels. Terms are combined in their own type within a block, and blocks in the type
+of the totals, which may be wider. An integer type need only hold a sum of `BLOCK_LIMIT` terms.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from lanewise.lang.types import BOOL, Type
 from lanewise.lang.values import Literal, Value, maximum, minimum, select
 from lanewise.patterns.elements import Position
 
-BLOCK_LIMIT = 2**14
+BLOCK_LIMIT = 256
 
 State: TypeAlias = tuple[Value, ...]
 
@@ -39,25 +39,27 @@ def _greatest(type: Type) -> float:
     return math.inf if type.is_float else type.bounds[1]
 
 
-def _locating(name: str, worst: Callable[[Type], float], holds: Callable[..., Value]) -> Combiner:
+def _locating(
+    name: str,
+    worst: Callable[[Type], float],
+    best: Callable[[Value, Value], Value],
+    holds: Callable[[Value, Value], Value],
+) -> Combiner:
     """Finds (value, position). NaN beats every number, and the first of equals wins."""
 
-    def beats(challenger: Value, holder: Value) -> Value:
-        return ~holds(holder, challenger) & (holder == holder)
+    def beats(challenger: State, holder: State) -> Value:
+        return ~holds(holder[0], challenger[0]) & (holder[0] == holder[0])
 
-    def choose(second: Value, a: State, b: State) -> State:
-        return tuple(select(second, y, x) for x, y in zip(a, b, strict=True))
+    # The value does not wait for the comparisons, which keeps them out of a loop's critical path.
+    def append(a: State, b: State) -> State:
+        return best(a[0], b[0]), select(beats(b, a), b[1], a[1])
 
     def combine(a: State, b: State) -> State:
-        return choose(beats(b[0], a[0]) | (~beats(a[0], b[0]) & (b[1] < a[1])), a, b)
+        second = beats(b, a) | (~beats(a, b) & (b[1] < a[1]))
+        return best(a[0], b[0]), select(second, b[1], a[1])
 
     # The identity only survives when every term equals it, and then position 0 is right.
-    return Combiner(
-        name,
-        lambda type, part: 0 if part else worst(type),
-        combine,
-        lambda a, b: choose(beats(b[0], a[0]), a, b),
-    )
+    return Combiner(name, lambda type, part: 0 if part else worst(type), combine, append)
 
 
 SUM = Combiner("sum", lambda type, part: 0, lambda a, b: tuple(map(Value.__add__, a, b)))
@@ -66,8 +68,8 @@ PRODUCT = Combiner(
 )
 MINIMUM = Combiner("min", lambda type, part: _greatest(type), lambda a, b: (minimum(*a, *b),))
 MAXIMUM = Combiner("max", lambda type, part: _least(type), lambda a, b: (maximum(*a, *b),))
-ARGMIN = _locating("argmin", _greatest, Value.__le__)
-ARGMAX = _locating("argmax", _least, Value.__ge__)
+ARGMIN = _locating("argmin", _greatest, minimum, Value.__le__)
+ARGMAX = _locating("argmax", _least, maximum, Value.__ge__)
 
 
 class Fold(Value):

@@ -10,9 +10,10 @@ from lanewise.backends.cpu.host import CACHE_LINE
 from lanewise.backends.cpu.native import launcher, pool
 from lanewise.backends.cpu.native.launcher import FIRST_TENSOR_SLOT, Program, Scratch
 from lanewise.backends.cpu.native.memory import address_of, words
-from lanewise.backends.cpu.schedules.choose import Launch, schedule
-from lanewise.backends.cpu.schedules.cursor import Kernel
-from lanewise.backends.cpu.schedules.grid import Location, pack
+from lanewise.backends.cpu.schedules.choose import schedule
+from lanewise.backends.cpu.schedules.cursor import Kernel, Stores
+from lanewise.backends.cpu.schedules.grid import Location, ceil_div, pack
+from lanewise.backends.cpu.schedules.launch import Launch
 from lanewise.backends.cpu.schedules.streams import Access, Streams
 from lanewise.backends.cpu.targets import host_target
 from lanewise.lang.statements import Function, Primitive
@@ -49,7 +50,9 @@ class Executable:
         steps, times = [], []
         for launch in launches:
             nest = launch.nest
-            streams = Streams(nest, launch.grid.columns)
+            streams = Streams(
+                nest, launch.grid.columns, launch.grid.rows if launch.groups_rows else None
+            )
             for first in streams.firsts:
                 if first.buffer not in locations:
                     locations[first.buffer] = self._locate(first.buffer)
@@ -92,7 +95,7 @@ class Executable:
     def _locate(self, buffer: Buffer) -> Location:
         if buffer.role is Role.SCRATCH:
             offset = self.workspace
-            self.workspace += -(-buffer.nbytes // CACHE_LINE) * CACHE_LINE
+            self.workspace += ceil_div(buffer.nbytes, CACHE_LINE) * CACHE_LINE
             return Location(launcher.SCRATCH_SLOT, offset)
         address = 0 if buffer.contents is None else self._own(buffer.contents)
         return Location(launcher.NULL_SLOT, address)
@@ -111,9 +114,9 @@ def _kernel(launch: Launch, streams: Streams) -> Library:
     nest = launch.nest
 
     def trace() -> Function:
-        kernel = Kernel(nest, streams, host_target(), launch.streaming)
+        kernel = Kernel(nest, streams, host_target(), launch.stores)
         launch.trace(kernel)
-        if launch.streaming:
+        if launch.stores is Stores.STREAMING:
             kernel.builder.do(Primitive.STORE_FENCE)
         return kernel.builder.finish()
 
@@ -122,7 +125,7 @@ def _kernel(launch: Launch, streams: Streams) -> Library:
     key = (
         launch.trace,
         type(nest.pattern).__name__,
-        launch.streaming,
+        launch.stores,
         formulas,
         places,
         *streams.kinds,
@@ -131,6 +134,8 @@ def _kernel(launch: Launch, streams: Streams) -> Library:
 
 
 def _nanoseconds(launch: Launch, streams: Streams) -> int:
+    if launch.is_rarely_needed:
+        return 0
     nest = launch.nest
     gathers = sum(stream.access is Access.STRIDED for stream in streams.kinds)
     operations = sum(node.type.bits for node in nest.nodes if node.operands)

@@ -158,7 +158,7 @@ class _Printer(ExpressionPrinter):
     def _load(self, type: Type, address: Value, active: Value | None) -> str:
         vector, pointer = spell(type), self.names[address]
         if active is None:
-            return self.compute(f"load {vector}, ptr {pointer}, align 1")
+            return self.compute(f"load {self._as_written(type)}{vector}, ptr {pointer}, align 1")
         if mask := self._mask(type, active):
             return self.compute(
                 f"call {vector} @llvm.masked.load(ptr align 1 {pointer}, {mask}, "
@@ -175,7 +175,9 @@ class _Printer(ExpressionPrinter):
         pointer = self.names[address]
         if active is None:
             how = f"align {streaming}, !nontemporal !0" if streaming else "align 1"
-            self.lines.append(f"store {self.typed(value)}, ptr {pointer}, {how}")
+            self.lines.append(
+                f"store {self._as_written(value.type)}{self.typed(value)}, ptr {pointer}, {how}"
+            )
         elif mask := self._mask(value.type, active):
             self.lines.append(
                 f"call void @llvm.masked.store({self.typed(value)}, ptr align 1 {pointer}, {mask})"
@@ -184,6 +186,11 @@ class _Printer(ExpressionPrinter):
             staging = self._allocate(spell(value.type))
             self.lines.append(f"store {self.typed(value)}, ptr {staging}")
             self._copy(pointer, staging, value.type, active)
+
+    def _as_written(self, type: Type) -> str:
+        """Keep LLVM from splitting RGB bytes its long AVX2 way, where a permute will do."""
+        is_rgb = type.itemsize == 1 and type.lanes % 3 == 0
+        return "volatile " if is_rgb and "avx512vbmi" in self.target.extras else ""
 
     def _mask(self, type: Type, active: Value) -> str | None:
         if type.itemsize not in self.target.masked_bytes and type.lanes > _FEW_LANES:

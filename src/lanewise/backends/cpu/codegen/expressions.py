@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import struct
 from collections.abc import Iterable
 
@@ -146,7 +147,9 @@ class ExpressionPrinter:
         wins = self.compute(f"fcmp {order} {self.typed(b)}, {name[a]}")
         best = self.compute(f"select {condition} {wins}, {self.typed(b, a)}")
         is_nan = self.compute(f"fcmp uno {self.typed(b)}, {name[b]}")
-        return self.compute(f"select {condition} {is_nan}, {self.typed(b)}, {spell(a.type)} {best}")
+        # Selecting `b` here would let LLVM merge the two selections, and lose the maxps.
+        vector, nan = spell(a.type), _literal(Literal(a.type, math.nan))
+        return self.compute(f"select {condition} {is_nan}, {vector} {nan}, {vector} {best}")
 
 
 def _literal(literal: Literal) -> str:

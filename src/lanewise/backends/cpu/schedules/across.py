@@ -8,30 +8,30 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import partial
 
 from lanewise.backends.cpu.schedules.accumulate import (
     Accumulators,
     Stage,
     States,
+    Strip,
     active_lanes,
+    any_lane,
+    combined,
     either,
 )
 from lanewise.backends.cpu.schedules.cursor import Cursor, Kernel, Span, is_folded
 from lanewise.backends.cpu.schedules.grid import Tile
 from lanewise.backends.cpu.schedules.nest import Nest
 from lanewise.backends.cpu.schedules.sweep import sweep
-from lanewise.lang.builder import Builder
 from lanewise.lang.traverse import find
-from lanewise.lang.types import BOOL, I32, Type
+from lanewise.lang.types import BOOL, I32
 from lanewise.lang.values import Literal, Value, convert, minimum
-from lanewise.lang.vectors import halves
-from lanewise.patterns.elements import Position, roots
+from lanewise.patterns.elements import roots
 from lanewise.patterns.folds import Fold, PerRow
 from lanewise.patterns.work import Rows, stages
 
 _STACK_BYTES = 32 * 1024
-# No vector has more lanes than this, so padding by it lets the stack be used without masks.
-_MOST_LANES = 256
 
 
 def widest_strip(nest: Nest) -> int:
@@ -40,23 +40,6 @@ def widest_strip(nest: Nest) -> int:
     types += [node.type for node in nest.nodes if isinstance(node, PerRow)]
     fitting = _STACK_BYTES // sum(type.itemsize for type in types)
     return 1 << fitting.bit_length() - 1
-
-
-class _Strip:
-    """One value for each column of the strip."""
-
-    def __init__(self, k: Builder, type: Type, columns: int) -> None:
-        self._k, self._type = k, type
-        self._address = k.allocate((columns + _MOST_LANES) * type.itemsize)
-
-    def get(self, span: Span) -> Value:
-        return self._k.load(self._type.times(span.lanes), self._at(span))
-
-    def set(self, span: Span, value: Value) -> None:
-        self._k.store(self._at(span), value)
-
-    def _at(self, span: Span) -> Value:
-        return self._address + span.column * self._type.itemsize
 
 
 def trace_across(kernel: Kernel) -> None:
@@ -69,8 +52,8 @@ class _Across:
         self.kernel, self.k, self.tile = kernel, kernel.builder, tile
         self.cursor = Cursor(kernel, tile.addresses)
         self.width = widest_strip(kernel.nest)
-        self.per_row: dict[Value, _Strip] = {}
-        self.totals: dict[Fold, list[_Strip]] = {}
+        self.per_row: dict[Value, Strip] = {}
+        self.totals: dict[Fold, list[Strip]] = {}
 
     def trace(self) -> None:
         kernel, tile, pattern = self.kernel, self.tile, self.kernel.pattern
@@ -91,34 +74,37 @@ class _Across:
         if not stage.folds:
             return stage
         for fold in stage.folds:
-            self.totals[fold] = [_Strip(k, type, self.width) for type in fold.total_types]
-        with k.loop(tile.columns, step=stage.lanes) as column:
-            self._set_totals(Span(column, stage.lanes), stage.empty_totals(stage.lanes))
-        depth = kernel.header.depth
+            self.totals[fold] = [Strip(k, type, self.width) for type in fold.total_types]
+        depth, started = kernel.header.depth, k.variable(Literal(BOOL, 0))
         with (
             nullcontext() if stage.always_needed else k.when(self._any_column_needs(stage)),
             kernel.planes(tile, tile.addresses) as addresses,
             k.loop(tile.rows, step=depth) as first,
         ):
             cursor, rows = Cursor(kernel, addresses).below(first), minimum(tile.rows - first, depth)
+            fold_block = partial(self._fold_block, stage, cursor, rows, started.get())
             with k.loop(whole := tile.columns & -stage.wide, step=stage.wide) as column:
-                self._fold_block(stage, cursor, rows, Span(column, stage.wide))
+                fold_block(Span(column, stage.wide))
             with k.loop(tile.columns, start=whole, step=stage.lanes) as column:
-                self._fold_block(stage, cursor, rows, self._partial(column, stage.lanes))
+                fold_block(self._partial(column, stage.lanes))
+            started.set(1)
         return stage
 
-    def _fold_block(self, stage: Stage, cursor: Cursor, rows: Value, span: Span) -> None:
-        kernel, k = self.kernel, self.k
+    def _fold_block(
+        self, stage: Stage, cursor: Cursor, rows: Value, started: Value, span: Span
+    ) -> None:
+        k = self.k
         block, kept = Accumulators(k, stage.empty_block(span.lanes)), self._kept(stage.terms, span)
         with k.loop(rows) as row:
-            block.set(
-                stage.take_in(block.get(), cursor.below(row), span, lambda t: convert(row, t), kept)
-            )
-
-        def locate(position: Position, place: Value) -> Value:
-            return cursor.position(position) + place * kernel.row_strides[kernel.place[position][0]]
-
-        self._set_totals(span, stage.add_block(self._get_totals(stage, span), block.get(), locate))
+            place = partial(convert, row)
+            block.set(stage.take_in(block.get(), cursor.below(row), span, place, kept))
+        finished = stage.as_totals(block.get(), cursor, self.kernel.row_strides)
+        totals = Accumulators(k, finished)
+        with k.when(started):
+            totals.set(combined(self._get_totals(stage, span), finished))
+        for fold, state in totals.get().items():
+            for strip, part in zip(self.totals[fold], state, strict=True):
+                strip.set(span, part)
 
     def _any_column_needs(self, stage: Stage) -> Value:
         k = self.k
@@ -129,14 +115,11 @@ class _Across:
                 stage.conditions, span, self._kept(stage.conditions, span)
             )
             found.set(found.get() | (either(needed) & active_lanes(span, I32)))
-        lanes = found.get()
-        while lanes.type.lanes > 1:
-            lanes = either(halves(lanes))
-        return lanes
+        return any_lane(found.get())
 
     def _keep(self, wanted: Sequence[PerRow], stage: Stage) -> None:
         lanes = self.kernel.lanes(stage.formulas, max(value.type.bits for value in wanted))
-        self.per_row.update((value, _Strip(self.k, value.type, self.width)) for value in wanted)
+        self.per_row.update((value, Strip(self.k, value.type, self.width)) for value in wanted)
         with self.k.loop(self.tile.columns, step=lanes) as column:
             span = self._partial(column, lanes)
             values = self.cursor.evaluate(stage.formulas, span, self._folded(stage, span))
@@ -154,8 +137,3 @@ class _Across:
 
     def _get_totals(self, stage: Stage, span: Span) -> States:
         return {fold: tuple(strip.get(span) for strip in self.totals[fold]) for fold in stage.folds}
-
-    def _set_totals(self, span: Span, totals: States) -> None:
-        for fold, state in totals.items():
-            for strip, part in zip(self.totals[fold], state, strict=True):
-                strip.set(span, part)

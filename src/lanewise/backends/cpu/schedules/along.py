@@ -5,20 +5,15 @@ from __future__ import annotations
 from contextlib import nullcontext
 
 from lanewise.backends.cpu.schedules.accumulate import (
-    DEPTH,
     Accumulators,
     Stage,
+    combined,
     either,
-    narrowed,
-    where_active,
 )
-from lanewise.backends.cpu.schedules.cursor import ONE_COLUMN, Cursor, Kernel, Span
+from lanewise.backends.cpu.schedules.cursor import ONE_COLUMN, Cursor, Kernel
 from lanewise.backends.cpu.schedules.grid import Tile
 from lanewise.backends.cpu.schedules.sweep import sweep
-from lanewise.lang.types import Type
-from lanewise.lang.values import Value, convert, minimum
-from lanewise.lang.vectors import lane_numbers
-from lanewise.patterns.elements import Position
+from lanewise.lang.values import Value, minimum
 from lanewise.patterns.work import Rows, stages
 
 
@@ -49,35 +44,10 @@ def _fold_row(stage: Stage, cursor: Cursor, tile: Tile) -> dict[Value, Value]:
         kernel.planes(tile, cursor.addresses) as addresses,
     ):
         plane = Cursor(kernel, addresses, cursor.known).preload(stage.terms)
-        with k.loop(tile.columns, step=DEPTH * stage.wide) as start:
-            _fold_block(
-                stage, plane, start, minimum(tile.columns, start + DEPTH * stage.wide), totals
+        with k.loop(tile.columns, step=stage.block_columns) as start:
+            stop = minimum(tile.columns, start + stage.block_columns)
+            block = stage.along(plane, start, stop, 1)
+            totals.set(
+                combined(totals.get(), stage.as_totals(block, plane, kernel.column_strides, start))
             )
     return stage.bind(totals.get())
-
-
-def _fold_block(
-    stage: Stage, cursor: Cursor, start: Value, stop: Value, totals: Accumulators
-) -> None:
-    kernel, k = cursor.kernel, cursor.kernel.builder
-
-    def take_in(block: Accumulators, span: Span) -> None:
-        def place(type: Type) -> Value:
-            return lane_numbers(type, span.lanes) + convert(span.column - start, type)
-
-        before = block.get()
-        block.set(where_active(span, stage.take_in(before, cursor, span, place), before))
-
-    whole = start + ((stop - start) & -stage.wide)
-    block = Accumulators(k, stage.empty_block(stage.wide))
-    with k.loop(whole, start=start, step=stage.wide) as column:
-        take_in(block, Span(column, stage.wide))
-    block = Accumulators(k, narrowed(block.get(), stage.lanes))
-    with k.loop(stop, start=whole, step=stage.lanes) as column:
-        take_in(block, Span(column, stage.lanes, minimum(stop - column, stage.lanes)))
-
-    def locate(position: Position, place: Value) -> Value:
-        stride = kernel.column_strides[kernel.place[position][0]]
-        return cursor.position(position) + (start + place) * stride
-
-    totals.set(stage.add_block(totals.get(), narrowed(block.get(), 1), locate))

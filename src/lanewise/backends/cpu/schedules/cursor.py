@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from enum import Enum, auto
 from typing import NamedTuple
 
 from lanewise.backends.cpu.codegen.fallbacks import legalize
+from lanewise.backends.cpu.host import CACHE_LINE
 from lanewise.backends.cpu.schedules.grid import GridReader
 from lanewise.backends.cpu.schedules.nest import Nest
 from lanewise.backends.cpu.schedules.streams import Access, Stream, Streams
 from lanewise.backends.cpu.targets import Target
+from lanewise.lang.builder import Builder
+from lanewise.lang.statements import Primitive
 from lanewise.lang.traverse import rewrite, walk
 from lanewise.lang.types import I64
-from lanewise.lang.values import Literal, Value, convert, minimum, spread
+from lanewise.lang.values import Literal, Value, minimum, spread
 from lanewise.lang.vectors import Pack, deinterleave, interleave, lane
-from lanewise.patterns.elements import Element, Position, Store
+from lanewise.patterns.elements import Element, Store
 from lanewise.patterns.folds import PerRow, Total
 
 # A strided stream is read a lane at a time, so more lanes would only make more code.
@@ -32,6 +36,25 @@ class Span(NamedTuple):
 ONE_COLUMN = Span(Literal(I64, 0), 1)
 
 
+class Stores(Enum):
+    """How a sweep writes its row."""
+
+    UNALIGNED = auto()  # In a short row, an extra partial vector costs more than alignment gains.
+    ALIGNED = auto()
+    STREAMING = auto()  # Past the cache.
+
+
+def short_row(
+    k: Builder, columns: Value, lanes: int, body: Callable[[Span], None], start: Value | int = 0
+) -> None:
+    """Cover a row with whole vectors, and a partial one if need be."""
+    whole = start + ((columns - start) & -lanes)
+    with k.loop(whole, start=start, step=lanes) as column:
+        body(Span(column, lanes))
+    with k.when(whole < columns):
+        body(Span(whole, lanes, columns - whole))
+
+
 def is_folded(node: Value) -> bool:
     """Whether a schedule supplies this node's value, having looped for it."""
     return isinstance(node, Total | PerRow)
@@ -40,10 +63,10 @@ def is_folded(node: Value) -> bool:
 class Kernel(GridReader):
     """A kernel being traced, with what its schedule needs to know of the pattern."""
 
-    def __init__(self, nest: Nest, streams: Streams, target: Target, streaming: bool) -> None:
+    def __init__(self, nest: Nest, streams: Streams, target: Target, stores: Stores) -> None:
         super().__init__(len(streams.kinds), nest.parameters)
         self.nest, self.pattern = nest, nest.pattern
-        self.target, self.streaming = target, streaming
+        self.target, self.stores = target, stores
         self.kinds, self.place = streams.kinds, streams.place
 
     def streams_of(self, formulas: Sequence[Value]) -> dict[int, Stream]:
@@ -106,9 +129,6 @@ class Cursor:
         }
         return Cursor(kernel, self.addresses, {**self.known, **uniform})
 
-    def position(self, position: Position) -> Value:
-        return convert(self.addresses[self.kernel.place[position][0]], I64)
-
     def evaluate(
         self, formulas: Sequence[Value], span: Span, given: Mapping[Value, Value] | None = None
     ) -> list[Value]:
@@ -133,6 +153,15 @@ class Cursor:
     ) -> None:
         """Do every load before any store, since a result may be written over an operand."""
         values = self.evaluate([store.value for store in stores], span, given)
+        self.write(stores, values, span, streaming)
+
+    def write(
+        self,
+        stores: Sequence[Store],
+        values: Sequence[Value],
+        span: Span,
+        streaming: int | None = None,
+    ) -> None:
         fields: dict[int, dict[int, Value]] = {}
         for store, value in zip(stores, values, strict=True):
             index, field = self.kernel.place[store.target]
@@ -147,6 +176,14 @@ class Cursor:
             else:
                 address, active = self._dense(index, span)
                 k.store(address, value, active, streaming)
+
+    def prefetch(self, formulas: Sequence[Value], span: Span) -> None:
+        """Start to fetch what `formulas` would read in a span, which need not exist."""
+        for index, stream in self.kernel.streams_of(formulas).items():
+            if stream.access is Access.DENSE and not stream.written:
+                address, _ = self._dense(index, span)
+                for skip in range(0, span.lanes * stream.fields * stream.type.itemsize, CACHE_LINE):
+                    self.kernel.builder.do(Primitive.PREFETCH, address + skip)
 
     def _load(self, index: int, span: Span) -> list[Value]:
         k, stream = self.kernel.builder, self.kernel.kinds[index]

@@ -28,10 +28,15 @@ from lanewise.patterns.elements import Buffer, Element, Parameter
 _COORDINATES = 3
 
 
+def ceil_div(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
+
+
 class Header(Record):
     extents = Field(length=_COORDINATES)
     tile = Field(length=_COORDINATES)
     depth = Field()
+    rows_ahead = Field()
     grid_rank = Field()
     plane_rank = Field()
 
@@ -57,6 +62,7 @@ class Grid(NamedTuple):
     outer: Sequence[Axis]
     tile: tuple[int, int, int]  # Columns, rows and planes.
     depth: int = 0  # The rows that a fold across columns takes at a time.
+    rows_ahead: int = 0  # How far ahead a Rows pattern prefetches while it streams.
 
     @property
     def extents(self) -> tuple[int, int, int]:
@@ -65,7 +71,7 @@ class Grid(NamedTuple):
     @property
     def cuts(self) -> list[int]:
         """How many tiles lie along the columns, the rows and the planes."""
-        return [-(-extent // size) for extent, size in zip(self.extents, self.tile, strict=True)]
+        return list(map(ceil_div, self.extents, self.tile))
 
     @property
     def tasks(self) -> int:
@@ -108,6 +114,7 @@ def pack(
         extents=grid.extents,
         tile=grid.tile,
         depth=grid.depth,
+        rows_ahead=grid.rows_ahead,
         grid_rank=grid_rank,
         plane_rank=len(grid.planes),
     )

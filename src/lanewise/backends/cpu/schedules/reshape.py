@@ -76,10 +76,10 @@ def _each_slice(stores: Sequence[Store], count: int) -> list[Store]:
 
 
 def repeating_operands(nest: Nest) -> list[Element] | None:
-    """The vectors that restart on every row, if they alone keep the rows from being merged."""
+    """The tensors that keep the two inner axes from merging, if they span no other axis."""
     columns, rows, *outer = nest.axes
     stuck = [e for e in nest.elements if rows.strides[e] != columns.strides[e] * columns.extent]
-    if any(axis.strides[element] for element in stuck for axis in (rows, *outer)):
+    if any(axis.strides[element] for element in stuck for axis in outer):
         return None
     return stuck
 
@@ -114,6 +114,24 @@ def lengthen_rows(nest: Nest, repeating: Sequence[Element], repeats: int) -> lis
     add(0, long_rows, repeats)
     add(long_rows * repeats, 1, left)
     return patterns
+
+
+def expand(nest: Nest, repeating: Sequence[Element]) -> list[Map]:
+    """Lay out tensors that span only the two inner axes in full, so that those axes merge."""
+    columns, rows, *_ = nest.axes
+    shape, block = tuple(axis.extent for axis in nest.axes[::-1]), (rows.extent, columns.extent)
+    copies = {element: scratch(element.type, block) for element in repeating}
+    laid_out = [
+        Store(copy, e.view(block, (rows.strides[e], columns.strides[e])))
+        for e, copy in copies.items()
+    ]
+
+    def view(element: Element) -> Element:
+        if element in copies:
+            return copies[element]
+        return element.view(shape, [axis.strides[element] for axis in nest.axes[::-1]])
+
+    return [Map(block, laid_out), Map(shape, reindex_stores(nest.stores, view))]
 
 
 def stage_by_stage(nest: Nest) -> list[Pattern]:

@@ -27,10 +27,12 @@ class Stream(NamedTuple):
     access: Access
     fields: int
     written: bool
+    repeats: bool = False  # Every row is the same, and the schedule makes use of that.
 
 
 class Streams:
-    def __init__(self, nest: Nest, columns: Axis) -> None:
+    def __init__(self, nest: Nest, columns: Axis, grouped_rows: Axis | None = None) -> None:
+        self._grouped_rows = grouped_rows
         self.kinds: list[Stream] = []
         self.firsts: list[Element] = []
         self.place: dict[Element, tuple[int, int]] = {}  # Stream and field.
@@ -68,6 +70,7 @@ class Streams:
         self.place.update((element, (opened[element.offset], 0)) for element in family)
 
     def _open(self, stream: Stream, first: Element) -> int:
-        self.kinds.append(stream)
+        repeats = self._grouped_rows is not None and not self._grouped_rows.strides[first]
+        self.kinds.append(stream._replace(repeats=repeats and stream.access is not Access.UNIFORM))
         self.firsts.append(first)
         return len(self.kinds) - 1

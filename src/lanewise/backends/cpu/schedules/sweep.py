@@ -6,21 +6,42 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 
 from lanewise.backends.cpu.host import CACHE_LINE
-from lanewise.backends.cpu.schedules.cursor import Cursor, Kernel, Span
+from lanewise.backends.cpu.schedules.cursor import Cursor, Kernel, Span, Stores, short_row
 from lanewise.backends.cpu.schedules.streams import Access
 from lanewise.lang.types import I64
 from lanewise.lang.values import Literal, Value, convert, minimum, select
 from lanewise.patterns.elements import Store, roots
 
-# In a shorter row, the extra partial vector costs more than aligned stores gain.
-_ALIGN_FROM_BYTES = 1024
 # A longer formula has work enough in one vector to hide the loop.
 _UNROLL_BELOW_NODES = 24
+ROWS_IN_GROUP = 4
 
 
 def trace_map(kernel: Kernel) -> None:
     with kernel.tiles() as tile, kernel.builder.loop(tile.rows) as row:
         sweep(Cursor(kernel, tile.addresses).below(row), kernel.pattern.stores, tile.columns)
+
+
+def trace_row_groups(kernel: Kernel) -> None:
+    """A map over several short rows at once, which share each load of an operand that repeats."""
+    k, stores = kernel.builder, kernel.pattern.stores
+    formulas, values = roots(stores), [store.value for store in stores]
+    repeating = [e for e, (index, _) in kernel.place.items() if kernel.kinds[index].repeats]
+    with kernel.tiles() as tile, k.loop(tile.rows, step=ROWS_IN_GROUP) as first:
+        top = Cursor(kernel, tile.addresses)
+        # A row past the end does the last one again, which is harmless as all loads come first.
+        rows = [minimum(first + place, tile.rows - 1) for place in range(ROWS_IN_GROUP)]
+        group = [top.below(row).preload(formulas) for row in rows]
+
+        def store(span: Span) -> None:
+            shared: dict[Value, Value] = dict(
+                zip(repeating, top.evaluate(repeating, span), strict=True)
+            )
+            results = [cursor.evaluate(values, span, shared) for cursor in group]
+            for cursor, result in zip(group, results, strict=True):
+                cursor.write(stores, result, span)
+
+        short_row(k, tile.columns, kernel.lanes(formulas), store)
 
 
 def sweep(
@@ -31,22 +52,27 @@ def sweep(
 ) -> None:
     """Do `stores` in every column of a row. `folded` gives values that differ by column."""
     kernel, formulas = cursor.kernel, roots(stores)
-    k = kernel.builder
+    k, lanes = kernel.builder, kernel.lanes(formulas)
     cursor = cursor.preload(formulas)
-    lanes = kernel.lanes(formulas)
-    wide = _wide_lanes(kernel, formulas, lanes)
-    head, alignment = _head(cursor, stores, columns, wide)
 
-    def store(span: Span) -> None:
-        streaming = alignment if kernel.streaming and span.active is None else None
+    def store(span: Span, streaming: int | None = None) -> None:
         cursor.store(stores, span, folded(span) if folded else None, streaming)
 
+    if kernel.stores is Stores.UNALIGNED:
+        short_row(k, columns, lanes, store)
+        return
+
+    wide = _wide_lanes(kernel, formulas, lanes)
+    head, streaming = _head(cursor, stores, columns, wide)
     # The head and the tail share one copy of the partial vector's code: each is the tail of a
     # run, and the head's run has no whole vectors.
     start, whole, stop = k.variable(0), k.variable(0), k.variable(head)
     with k.forever():
         with k.loop(first := whole.get(), start=start.get(), step=wide) as column:
-            store(Span(column, wide))
+            if streaming and kernel.nest.axes[0].reduced:
+                # The fold left this row in cache, so memory would otherwise see only writes.
+                cursor.below(kernel.header.rows_ahead).prefetch(formulas, Span(column, wide))
+            store(Span(column, wide), streaming)
         with k.loop(last := stop.get(), start=first, step=lanes) as column:
             store(Span(column, lanes, minimum(last - column, lanes)))
         k.leave_if(last == columns)
@@ -60,6 +86,8 @@ def _wide_lanes(kernel: Kernel, formulas: Sequence[Value], lanes: int) -> int:
     if kernel.shuffles(formulas):
         return lanes
     narrowest = min(s.type.itemsize for s in kernel.streams_of(formulas).values() if s.written)
+    if kernel.stores is Stores.STREAMING:
+        return max(lanes, min(CACHE_LINE // narrowest, 4 * lanes))
     unrolled = 2 * lanes if len(kernel.varying(formulas)) < _UNROLL_BELOW_NODES else lanes
     return max(unrolled, min(16 // narrowest, 4 * lanes))
 
@@ -67,7 +95,7 @@ def _wide_lanes(kernel: Kernel, formulas: Sequence[Value], lanes: int) -> int:
 def _head(
     cursor: Cursor, stores: Sequence[Store], columns: Value, wide: int
 ) -> tuple[Value, int | None]:
-    """The columns before the result is aligned, and that alignment if it holds for every store."""
+    """The columns before the result is aligned, and that alignment if stores are to stream."""
     kernel = cursor.kernel
     (index, stream), *others = kernel.streams_of([store.target for store in stores]).items()
     column_bytes = stream.type.itemsize * stream.fields
@@ -78,8 +106,8 @@ def _head(
     unit = math.gcd(column_bytes, alignment)
     period = alignment // unit
     gap = -convert(cursor.addresses[index], I64)
-    head = ((gap >> unit.bit_length() - 1) * pow(column_bytes // unit, -1, period)) & period - 1
-    solvable = (gap & unit - 1) == 0
-    if kernel.streaming:
-        return select(solvable, minimum(head, columns), columns), alignment
-    return select(solvable & (columns >= _ALIGN_FROM_BYTES // column_bytes), head, 0), None
+    steps = (gap >> unit.bit_length() - 1) * pow(column_bytes // unit, -1, period)
+    head, solvable = minimum(steps & period - 1, columns), (gap & unit - 1) == 0
+    if kernel.stores is Stores.STREAMING:
+        return select(solvable, head, columns), alignment
+    return select(solvable, head, 0), None

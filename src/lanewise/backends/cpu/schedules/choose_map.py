@@ -1,0 +1,112 @@
+"""Picks a Map's schedule and tiles."""
+
+from __future__ import annotations
+
+import math
+
+from lanewise.backends.cpu.host import CACHE_LINE
+from lanewise.backends.cpu.schedules import reshape
+from lanewise.backends.cpu.schedules.cursor import Stores
+from lanewise.backends.cpu.schedules.grid import Grid, ceil_div
+from lanewise.backends.cpu.schedules.launch import (
+    KIB,
+    NEAR_CACHE_BYTES,
+    Launch,
+    even_cut,
+    is_beyond_cache,
+    is_short,
+    stores_for,
+    task_count,
+)
+from lanewise.backends.cpu.schedules.nest import Axis, Nest
+from lanewise.backends.cpu.schedules.sweep import ROWS_IN_GROUP, trace_map, trace_row_groups
+from lanewise.patterns.work import Map, Pattern
+
+_TRANSPOSE_TILE = 64
+# Rows shorter than the first are merged to about the second. Streaming stores need longer ones.
+_MERGED_ROW_BYTES = 128, KIB
+_MERGED_STREAMING_ROW_BYTES = 2 * KIB, 4 * KIB
+# Laying an operand out takes a step, and scratch that should stay in cache and be read often.
+_MERGE_FROM_ELEMENTS = 16 * KIB
+_LARGEST_EXPANSION_BYTES = 64 * KIB
+_LEAST_REUSE = 4
+# Working on several rows at once confuses the prefetcher, unless they are only a few lines long.
+_GROUPED_ROW_BYTES = 256
+_GROUPED_CACHED_ROW_BYTES = KIB
+
+
+def reshaped_map(nest: Nest) -> list[Pattern]:
+    """The same work with longer rows, if there is such a form."""
+    if merged := _merged_rows(nest):
+        return [*merged]
+    short = next((axis for axis in _innermost_axes(nest) if is_short(nest, axis)), None)
+    return [reshape.unroll(nest, short)] if short else []
+
+
+def launch_map(nest: Nest) -> Launch:
+    columns, *others = nest.axes or [nest.unit_axis()]
+    transposed = next((axis for axis in _innermost_axes(nest) if axis is not columns), None)
+    rows = transposed or (others[0] if others else nest.unit_axis())
+    outer = [axis for axis in others if axis is not rows]
+    if transposed:
+        return Launch(
+            nest, trace_map, Grid(columns, rows, [], outer, (_TRANSPOSE_TILE, _TRANSPOSE_TILE, 1))
+        )
+
+    elements = ceil_div(nest.size, task_count(nest))
+    width, height = even_cut(columns.extent, elements, 256), max(elements // columns.extent, 1)
+    grid = Grid(columns, rows, [], outer, (width, height, 1))
+    stores = stores_for(nest, grid)
+    if stores is Stores.UNALIGNED and _suits_row_groups(nest, columns, rows):
+        grid = grid._replace(tile=(width, even_cut(rows.extent, height, ROWS_IN_GROUP), 1))
+        return Launch(nest, trace_row_groups, grid, groups_rows=True)
+    return Launch(nest, trace_map, grid, stores)
+
+
+def _suits_row_groups(nest: Nest, columns: Axis, rows: Axis) -> bool:
+    longest = (
+        _GROUPED_CACHED_ROW_BYTES if nest.footprint <= NEAR_CACHE_BYTES else _GROUPED_ROW_BYTES
+    )
+    return (
+        rows.extent >= ROWS_IN_GROUP
+        and len(nest.targets) == 1
+        and columns.extent * nest.leading.type.itemsize <= longest
+        and any(columns.strides[e] and not rows.strides[e] for e in nest.elements)
+    )
+
+
+def _merged_rows(nest: Nest) -> list[Map]:
+    """Where small operands alone keep rows short, lay them out so that rows can be merged."""
+    if len(nest.axes) < 2 or nest.size < _MERGE_FROM_ELEMENTS:
+        return []
+    columns, rows, *_ = nest.axes
+    row_bytes = columns.extent * nest.leading.type.itemsize
+    short, wanted = _MERGED_STREAMING_ROW_BYTES if is_beyond_cache(nest) else _MERGED_ROW_BYTES
+    if row_bytes >= short or not (repeating := reshape.repeating_operands(nest)):
+        return []
+    if any(rows.strides[element] for element in repeating):
+        block = rows.extent * columns.extent
+        fits = block * sum(e.type.itemsize for e in repeating) <= _LARGEST_EXPANSION_BYTES
+        return (
+            reshape.expand(nest, repeating)
+            if fits and nest.size >= 2 * _LEAST_REUSE * block
+            else []
+        )
+    # Whole cache lines keep every long row as well aligned as the first.
+    aligned = CACHE_LINE // math.gcd(row_bytes, CACHE_LINE)
+    repeats = aligned * ceil_div(wanted, aligned * row_bytes)
+    return (
+        reshape.lengthen_rows(nest, repeating, repeats)
+        if rows.extent >= _LEAST_REUSE * repeats
+        else []
+    )
+
+
+def _innermost_axes(nest: Nest) -> list[Axis]:
+    """For each tensor that spans several axes, the one along which its elements are closest."""
+    found = []
+    for element in nest.counts:
+        moving = [axis for axis in nest.axes if axis.strides[element]]
+        if len(moving) > 1:
+            found.append(min(moving, key=lambda axis: abs(axis.strides[element])))
+    return found
