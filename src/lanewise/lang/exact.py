@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from lanewise.lang.rounding import Overflow, Rounding
-from lanewise.lang.types import U64, Type, signed, unsigned
+from lanewise.lang.types import F64, I64, U64, Type, signed, unsigned
 from lanewise.lang.values import Literal, Value, convert, maximum, minimum, select
 
 
@@ -52,6 +52,15 @@ class Exact:
             low = max(low, 0)
         type = narrowest(low, high)
         return Exact(self.to(type) * other.to(type), low, high)
+
+    def saturated_product(self, other: Exact) -> Exact:
+        """The product of two int64 values, clamped to int64, with no 128-bit step to scalarise."""
+        a, b = self.to(I64), other.to(I64)
+        wrapped, estimate = a * b, convert(a, F64) * convert(b, F64)
+        # Wrapping moves a product by a multiple of 2**64, far more than rounding does.
+        overflowed = abs(estimate - convert(wrapped, F64)) > 2.0**62
+        limit = select(estimate < 0, Literal(I64, I64.bounds[0]), I64.bounds[1])
+        return Exact(select(overflowed, limit, wrapped), *I64.bounds)
 
     def __abs__(self) -> Exact:
         if self.low >= 0:

@@ -22,6 +22,7 @@ from lanewise.patterns.elements import Parameter
 from lanewise.patterns.tensor import Tensor
 from lanewise.patterns.work import Map, Work
 from lanewise.runtime.operator import Operator
+from lanewise.tensor.dtypes import DType
 from lanewise.tensor.errors import ConfigurationError
 from lanewise.tensor.quantization import Quantization
 
@@ -54,16 +55,16 @@ def _arithmetic(name: str, op: Callable[[Any, Any], Any], summary: str) -> Opera
             raise ConfigurationError("overflow is 'wrap'; a quantized result must saturate")
 
         all_quantized = a.quantization and b.quantization and result.quantization
-        all_whole = a.is_whole and b.is_whole and result.is_whole
         if all_quantized and epilogue.is_identity and not divides:
             stores = result.store_steps(_steps(op, a, b, scale, result), may_be_nan=False)
-        elif (
-            all_whole and divides and scale == 1 and epilogue.is_identity and _beyond_float64(a, b)
-        ):
-            quotient = a.exact().quotient(b.exact(), rounding)
-            stores = result.store(quotient, rounding, overflow)
-        elif all_whole and not divides:
-            value = _from_integers(op(a.exact(), b.exact()), scale, rounding, epilogue)
+        elif a.is_whole and b.is_whole and result.is_whole:
+            as_is = scale == 1 and epilogue.is_identity
+            if divides:
+                value = _quotient(a.exact(), b.exact(), scale, rounding, epilogue)
+            elif op is operator.mul and as_is and _saturates_in_int64(a, b, result, overflow):
+                value = a.exact().saturated_product(b.exact())
+            else:
+                value = _scaled(op(a.exact(), b.exact()), scale, rounding, epilogue)
             stores = result.store(value, rounding, overflow)
         else:
             type = F64 if result.is_whole else working_type(a, b, result, scale)
@@ -82,9 +83,7 @@ def _arithmetic(name: str, op: Callable[[Any, Any], Any], summary: str) -> Opera
     return Operator(definition)
 
 
-def _from_integers(
-    value: Exact, scale: float, rounding: Rounding, epilogue: Epilogue
-) -> Number | Exact:
+def _scaled(value: Exact, scale: float, rounding: Rounding, epilogue: Epilogue) -> Number | Exact:
     """Stay in integers where that is exact, and go through float64 where it cannot be."""
     activation = epilogue.definition.on_integers
     fraction, exponent = math.frexp(scale)
@@ -102,8 +101,20 @@ def _from_integers(
     return epilogue(real / 255 if scale in _ONE_255TH else real * Parameter(F64, scale))
 
 
-def _beyond_float64(*tensors: Tensor) -> bool:
-    return any(tensor.exact().magnitude > 2**53 for tensor in tensors)
+def _quotient(
+    a: Exact, b: Exact, scale: float, rounding: Rounding, epilogue: Epilogue
+) -> Number | Exact:
+    """float64 is faster than integer division, and rounds alike while it holds both operands."""
+    if max(a.magnitude, b.magnitude) > 2**53 and scale == 1 and epilogue.is_identity:
+        return a.quotient(b, rounding)
+    return epilogue(a.to(F64) / b.to(F64) * Parameter(F64, scale))
+
+
+def _saturates_in_int64(a: Tensor, b: Tensor, result: Tensor, overflow: Overflow) -> bool:
+    """Whether the product can pass 64 bits, but only to be clamped to int64 or less."""
+    is_wide = a.exact().magnitude * b.exact().magnitude >= 2**64
+    is_signed = DType.UINT64 not in (a.dtype, b.dtype, result.dtype)
+    return is_wide and is_signed and overflow is Overflow.SATURATE
 
 
 def _whole_parameter(number: int) -> Exact:

@@ -51,8 +51,9 @@ class Signature:
                     f"{name!r} is no argument; it takes {', '.join(self.parameters)}"
                 )
         arguments.update(kwargs)
-        if missing := [name for name in self.required if name not in arguments]:
-            raise SignatureError(f"{missing[0]} is missing, and has no default")
+        for name in self.required:
+            if name not in arguments:
+                raise SignatureError(f"{name} is missing, and has no default")
         return arguments
 
     def take_in(self, arguments: Arguments, *, described: bool = False) -> Arguments:

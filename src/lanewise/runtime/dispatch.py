@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import itertools
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,14 +23,8 @@ from lanewise.tensor.intake import Array
 _OVERLAP_EFFORT = 1000
 
 
-@contextmanager
-def naming(operator: str) -> Iterator[None]:
-    """Start the message of any `ConfigurationError` with the operator's name."""
-    try:
-        yield
-    except ConfigurationError as error:
-        error.args = (f"{operator}: {error}",)
-        raise
+def name_operator(name: str, error: ConfigurationError) -> None:
+    error.args = (f"{name}: {error}",)
 
 
 class Dispatcher:
@@ -49,17 +42,18 @@ class Dispatcher:
         return self._site.call
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
-        with naming(self._name):
+        try:
             arguments = self._signature.take_in(self._signature.bind(args, kwargs))
             # The entry knows keywords by identity, and only plain arrays: it may know this form.
-            values, keywords = list(arguments.values()), list(map(sys.intern, map(str, kwargs)))
-            result = MISS
-            if self._site:
-                by_keyword = dict(zip(keywords, values[len(args) :], strict=True))
-                result = self._site.probe(*values[: len(args)], **by_keyword)
+            keywords = {sys.intern(str(name)): arguments[name] for name in kwargs}
+            positional = itertools.islice(arguments.values(), len(args))
+            result = self._site.probe(*positional, **keywords) if self._site else MISS
             if result is MISS:
-                result = self._run(arguments, keywords)
-        return _as_given(result, kwargs.get("out"))
+                result = self._run(arguments, list(keywords))
+        except ConfigurationError as error:
+            name_operator(self._name, error)
+            raise
+        return _as_given(result, kwargs["out"]) if "out" in kwargs else result
 
     def _run(self, arguments: Arguments, keywords: list[str], teach: bool = True) -> Any:
         plan = self._plan(arguments)

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 from lanewise.patterns.work import Work
 from lanewise.runtime.arguments import Arguments, Signature
 from lanewise.runtime.configured import ConfiguredOperator
-from lanewise.runtime.dispatch import Dispatcher, naming
+from lanewise.runtime.dispatch import Dispatcher, name_operator
 from lanewise.runtime.memory import MemoryManager
 from lanewise.runtime.plan import Plan
 from lanewise.runtime.settings import DEFAULTS, Settings, check_settings
-from lanewise.tensor.errors import Error
+from lanewise.tensor.errors import ConfigurationError, Error
 
 # How many distinct calls an operator remembers. Forgetting one costs planning, not compiling.
 _MOST_CASES = 512
@@ -76,10 +76,13 @@ class Operator:
         memory: MemoryManager | None = None,
         **kwargs: Any,
     ) -> Plan:
-        with naming(self._name):
+        try:
             settings = check_settings(device, threads, memory)
             arguments = self._signature.take_in(self._signature.bind(args, kwargs), described=True)
             return self._plan(arguments, settings)
+        except ConfigurationError as error:
+            name_operator(self._name, error)
+            raise
 
     def _plan(self, arguments: Arguments, settings: Settings = DEFAULTS) -> Plan:
         return Plan(self._definition, self._signature.operands, arguments, settings)

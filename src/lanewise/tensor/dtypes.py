@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from enum import Enum, IntEnum
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -77,6 +77,11 @@ _BY_LABEL = {dtype.label: dtype for dtype in DType}
 @cache
 def _from_numpy(dtype: np.dtype[Any]) -> DType:
     return _BY_LABEL[dtype.name]
+
+
+@lru_cache(maxsize=64)
+def is_supported(dtype: np.dtype[Any]) -> bool:
+    return dtype.name in _BY_LABEL
 
 
 def as_dtype(spelling: Any, name: str = "dtype") -> DType:

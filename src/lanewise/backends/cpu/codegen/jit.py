@@ -34,13 +34,14 @@ class Jit:
             self.recent.move_to_end(key)
             return self.recent[key]
 
-    def load(self, *functions: Function) -> llvm.Library:
-        target = host_target()
+    def load(self, *functions: Function, hot: bool = True) -> llvm.Library:
+        """Code that is not `hot` compiles in a third of the time, which a first call waits for."""
+        target, level = host_target(), 2 if hot else 0
         source = emit_module(functions, target)
-        key = hashlib.sha256(f"{llvm.RECIPE} {target}\n{source}".encode()).hexdigest()
+        key = hashlib.sha256(f"{llvm.RECIPE} {target} {level}\n{source}".encode()).hexdigest()
         code = disk_cache.read(key)
         if code is None:
-            code = llvm.compile_object(source, target)
+            code = llvm.compile_object(source, target, level)
             self.compiled += 1
             disk_cache.write(key, code)
         return llvm.Library(code, [function.name for function in functions])

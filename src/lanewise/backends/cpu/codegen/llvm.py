@@ -15,7 +15,7 @@ import llvmlite.binding as llvm
 from lanewise.backends.cpu.targets import Target
 
 _PASSES = ("sroa", "instruction_combine", "simplify_cfg")
-_OPTIONS = {"opt": 2, "reloc": "pic", "codemodel": "small"}
+_OPTIONS = {"reloc": "pic", "codemodel": "small"}
 # What, beside the source and the target, decides the machine code.
 RECIPE = (llvmlite.__version__, llvm.get_process_triple(), _PASSES, _OPTIONS)
 
@@ -29,13 +29,13 @@ _LINKS_PER_ENGINE = 64
 _links = itertools.count()
 
 
-def compile_object(source: str, target: Target) -> bytes:
-    """Relocatable machine code for a module of LLVM IR."""
+def compile_object(source: str, target: Target, level: int) -> bytes:
+    """Relocatable machine code for a module of LLVM IR, from code generation at -O`level`."""
     with LOCK:
-        machine = _machine(target)
+        machine = _machine(target, level)
         # A module that outlives its context crashes, so neither is left to the collector.
         with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
-            module.triple, module.data_layout = machine.triple, _data_layout(target)
+            module.triple, module.data_layout = machine.triple, _data_layout(machine)
             module.verify()
             _optimize(module, machine)
             return bytes(machine.emit_object(module))
@@ -80,18 +80,19 @@ def _initialize() -> None:
 
 
 @cache
-def _machine(target: Target) -> Any:
+def _machine(target: Target, level: int) -> Any:
     _initialize()
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
         cpu="generic" if target.is_arm else "x86-64",
         features=",".join(f"+{feature}" for feature in (*target.features, *target.extras)),
+        opt=level,
         **_OPTIONS,
     )
 
 
 @cache
-def _data_layout(target: Target) -> str:
-    return str(_machine(target).target_data)
+def _data_layout(machine: Any) -> str:
+    return str(machine.target_data)
 
 
 def _optimize(module: Any, machine: Any) -> None:

@@ -70,7 +70,7 @@ def _free_blocks(scratch: Array) -> None:
 
 @cache
 def launch_address() -> int:
-    return permanent(JIT.load(_launch()))["launch"]
+    return permanent(JIT.load(_launch(), hot=False))["launch"]
 
 
 @cache

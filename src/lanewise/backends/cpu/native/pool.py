@@ -116,7 +116,7 @@ def require_thread_count(count: object, name: str) -> int:
 @cache
 def dispatcher() -> tuple[int, int]:
     """The addresses of `dispatch(pool, step, slots, most_threads)` and of the pool."""
-    library = permanent(JIT.load(_dispatch(), _worker()))
+    library = permanent(JIT.load(_dispatch(), _worker(), hot=False))
     get_threads()
     _words[_WORKER] = library["worker"]
     return library["dispatch"], address_of(_words)

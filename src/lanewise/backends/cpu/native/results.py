@@ -74,7 +74,7 @@ def release_memory() -> None:
 @cache
 def _recycler() -> _Recycler:
     functions = _malloc(), _calloc(), _realloc(), _free(), _release()
-    library = permanent(JIT.load(*functions))
+    library = permanent(JIT.load(*functions, hot=False))
     idle = address_of(permanent(words(_Block.pack())))
     *callbacks, release = (library[function.name] for function in functions)
     table = permanent(struct.pack("127sB5P", b"lanewise", 1, idle, *callbacks))
