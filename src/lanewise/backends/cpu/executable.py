@@ -114,7 +114,7 @@ def _kernel(launch: Launch, streams: Streams) -> Library:
     nest = launch.nest
 
     def trace() -> Function:
-        kernel = Kernel(nest, streams, host_target(), launch.stores)
+        kernel = Kernel(nest, streams, host_target(), launch.stores, launch.prefetches)
         launch.trace(kernel)
         if launch.stores is Stores.STREAMING:
             kernel.builder.do(Primitive.STORE_FENCE)
@@ -122,15 +122,8 @@ def _kernel(launch: Launch, streams: Streams) -> Library:
 
     places = tuple(streams.place[element] for element in nest.elements)
     formulas = fingerprint(roots(nest.stores))
-    key = (
-        launch.trace,
-        type(nest.pattern).__name__,
-        launch.stores,
-        formulas,
-        places,
-        *streams.kinds,
-    )
-    return JIT.kernel(key, trace)
+    variant = launch.trace, type(nest.pattern).__name__, launch.stores, launch.prefetches
+    return JIT.kernel((variant, formulas, places, *streams.kinds), trace)
 
 
 def _nanoseconds(launch: Launch, streams: Streams) -> int:

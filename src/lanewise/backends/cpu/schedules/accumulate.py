@@ -22,6 +22,7 @@ DEPTH = 32
 # Independent registers, to cover the latency of combining.
 _CHAINS = 4
 _MOST_LANES = 256
+_PREFETCH_BYTES = 4096
 
 States: TypeAlias = dict[Fold, State]
 
@@ -89,6 +90,8 @@ class Stage:
             with k.when(done > start):
                 chains = Accumulators(k, self.empty_block(self.wide))
                 with k.loop(done, start=start, step=self.wide) as column:
+                    if cursor.kernel.prefetches:
+                        cursor.prefetch(self.terms, Span(column, self.wide), ahead=_PREFETCH_BYTES)
                     take(chains, Span(column, self.wide))
                 block.set(narrowed(chains.get(), self.lanes))
         elif channels := self._channels(cursor.kernel):

@@ -32,6 +32,7 @@ from lanewise.patterns.folds import Fold, PerRow
 from lanewise.patterns.work import Rows, stages
 
 _STACK_BYTES = 32 * 1024
+_PREFETCH_BYTES = 1024
 
 
 def widest_strip(nest: Nest) -> int:
@@ -96,6 +97,8 @@ class _Across:
         k = self.k
         block, kept = Accumulators(k, stage.empty_block(span.lanes)), self._kept(stage.terms, span)
         with k.loop(rows) as row:
+            if self.kernel.prefetches and span.active is None:
+                cursor.below(row).prefetch(stage.terms, span, ahead=_PREFETCH_BYTES)
             place = partial(convert, row)
             block.set(stage.take_in(block.get(), cursor.below(row), span, place, kept))
         finished = stage.as_totals(block.get(), cursor, self.kernel.row_strides)

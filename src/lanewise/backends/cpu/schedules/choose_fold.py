@@ -26,7 +26,7 @@ from lanewise.backends.cpu.schedules.nest import Nest
 from lanewise.backends.cpu.targets import host_target
 from lanewise.lang.traverse import find
 from lanewise.lang.values import Literal
-from lanewise.patterns.elements import Element
+from lanewise.patterns.elements import Element, Position
 from lanewise.patterns.folds import Fold, PerRow
 from lanewise.patterns.work import Rows
 
@@ -58,10 +58,14 @@ def launch_folds(nest: Nest) -> Launch:
     if nest.axes[0].reduced:
         grid = _along(nest, wanted)
         trace = trace_batched if _suits_batches(nest, grid, folds) else trace_along
+        prefetches = is_beyond_cache(nest) and not isinstance(nest.pattern, Rows)
     else:
         grid, trace = _across(nest, wanted), trace_across
+        # Only a fold that locates is too busy to run ahead of its loads in several rows at once.
+        locates = any(isinstance(element, Position) for element in nest.elements)
+        prefetches = locates and nest.traffic > NEAR_CACHE_BYTES
     stores = stores_for(nest, grid) if isinstance(nest.pattern, Rows) else Stores.UNALIGNED
-    return Launch(nest, trace, grid, stores, is_rarely_needed=is_rare)
+    return Launch(nest, trace, grid, stores, prefetches=prefetches, is_rarely_needed=is_rare)
 
 
 def _along(nest: Nest, wanted: int) -> Grid:

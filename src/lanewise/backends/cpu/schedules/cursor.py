@@ -63,10 +63,12 @@ def is_folded(node: Value) -> bool:
 class Kernel(GridReader):
     """A kernel being traced, with what its schedule needs to know of the pattern."""
 
-    def __init__(self, nest: Nest, streams: Streams, target: Target, stores: Stores) -> None:
+    def __init__(
+        self, nest: Nest, streams: Streams, target: Target, stores: Stores, prefetches: bool
+    ) -> None:
         super().__init__(len(streams.kinds), nest.parameters)
         self.nest, self.pattern = nest, nest.pattern
-        self.target, self.stores = target, stores
+        self.target, self.stores, self.prefetches = target, stores, prefetches
         self.kinds, self.place = streams.kinds, streams.place
 
     def streams_of(self, formulas: Sequence[Value]) -> dict[int, Stream]:
@@ -177,13 +179,13 @@ class Cursor:
                 address, active = self._dense(index, span)
                 k.store(address, value, active, streaming)
 
-    def prefetch(self, formulas: Sequence[Value], span: Span) -> None:
-        """Start to fetch what `formulas` would read in a span, which need not exist."""
+    def prefetch(self, formulas: Sequence[Value], span: Span, ahead: int = 0) -> None:
+        """Start to fetch what `formulas` would read, `ahead` bytes on. It need not exist."""
         for index, stream in self.kernel.streams_of(formulas).items():
             if stream.access is Access.DENSE and not stream.written:
                 address, _ = self._dense(index, span)
                 for skip in range(0, span.lanes * stream.fields * stream.type.itemsize, CACHE_LINE):
-                    self.kernel.builder.do(Primitive.PREFETCH, address + skip)
+                    self.kernel.builder.do(Primitive.PREFETCH, address + (ahead + skip))
 
     def _load(self, index: int, span: Span) -> list[Value]:
         k, stream = self.kernel.builder, self.kernel.kinds[index]

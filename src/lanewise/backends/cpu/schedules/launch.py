@@ -33,6 +33,7 @@ class Launch(NamedTuple):
     stores: Stores = Stores.UNALIGNED
     segment_strides: Mapping[Element, int] = MappingProxyType({})
     groups_rows: bool = False
+    prefetches: bool = False
     is_rarely_needed: bool = False
 
 
