@@ -12,6 +12,9 @@ from lanewise.backends.cpu.schedules.launch import Launch, is_short
 from lanewise.backends.cpu.schedules.nest import Nest
 from lanewise.patterns.work import Map, Pattern, Reduce, Rows
 
+# Separating channels pays only for folds longer than this.
+_LONG_FOLD = 128
+
 
 def schedule(pattern: Pattern, may_reshape: bool = True) -> Iterator[Launch]:
     nest = Nest(pattern)
@@ -44,6 +47,8 @@ def _reshaped(nest: Nest) -> list[Pattern]:
     first, *others = [axis for axis in nest.axes if axis.reduced]
     if not others and is_short(nest, first):
         return [reshape.unroll_folds(nest)]
-    if not nest.axes[0].reduced and is_short(nest, nest.axes[0]):
+    # Not for Rows, each of whose stages would need kernels of its own for every short length.
+    is_long_reduce = isinstance(nest.pattern, Reduce) and first.extent > _LONG_FOLD
+    if is_long_reduce and not nest.axes[0].reduced and is_short(nest, nest.axes[0]):
         return [reshape.unroll(nest, nest.axes[0])]
     return []

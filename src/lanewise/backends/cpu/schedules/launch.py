@@ -60,4 +60,6 @@ def stores_for(nest: Nest, grid: Grid) -> Stores:
     row_bytes = min(grid.columns.extent, grid.tile[0]) * abs(stride)
     if is_beyond_cache(nest) and row_bytes >= _STREAM_FROM_BYTES:
         return Stores.STREAMING
-    return Stores.ALIGNED if row_bytes >= _ALIGN_FROM_BYTES else Stores.UNALIGNED
+    # Each form is a kernel to compile, so the one for short rows is kept for where it pays.
+    has_short_rows = row_bytes < _ALIGN_FROM_BYTES and grid.rows.extent > 1
+    return Stores.UNALIGNED if has_short_rows else Stores.ALIGNED
