@@ -19,7 +19,7 @@ from lanewise.backends.cpu.targets import host_target
 from lanewise.lang.statements import Function, Primitive
 from lanewise.lang.traverse import fingerprint
 from lanewise.patterns.elements import Buffer, Role, roots
-from lanewise.patterns.work import Pattern
+from lanewise.patterns.work import Map, Pattern
 from lanewise.tensor.intake import Array
 
 # Giving up the GIL is cheap, but winning it back from another thread can take milliseconds.
@@ -47,7 +47,7 @@ class Executable:
         }
         launches = [launch for pattern in patterns for launch in schedule(pattern)]
 
-        steps, times = [], []
+        steps, times, aligned_like = [], [], launcher.NULL_SLOT
         for launch in launches:
             nest = launch.nest
             streams = Streams(
@@ -56,6 +56,9 @@ class Executable:
             for first in streams.firsts:
                 if first.buffer not in locations:
                     locations[first.buffer] = self._locate(first.buffer)
+            # A map aligns itself to its result, and so to any scratch that is aligned alike.
+            if isinstance(nest.pattern, Map) and nest.leading.buffer.role is Role.RESULT:
+                aligned_like = locations[nest.leading.buffer].slot
             library = _kernel(launch, streams)
             self._owned.append(library)
             arguments = pack(
@@ -76,6 +79,7 @@ class Executable:
             step_count=len(launches),
             workspace=self.workspace,
             scratch=scratch.address,
+            aligned_like=aligned_like,
             releases_gil=sum(times) >= _RELEASE_GIL_NANOSECONDS,
             dispatch=dispatch,
             pool=pool_address,

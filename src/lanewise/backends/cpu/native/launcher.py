@@ -12,7 +12,7 @@ from lanewise.backends.cpu.host import CACHE_LINE
 from lanewise.backends.cpu.native.memory import address_of, words
 from lanewise.backends.cpu.native.pool import Step
 from lanewise.lang.builder import Builder
-from lanewise.lang.records import WORD, Field, Record
+from lanewise.lang.records import WORD, Field, Record, word
 from lanewise.lang.statements import Function
 from lanewise.lang.types import I64, POINTER
 from lanewise.lang.values import Literal, Value, maximum
@@ -28,6 +28,7 @@ class Program(Record):
     step_count = Field()
     workspace = Field()
     scratch = Field(POINTER)
+    aligned_like = Field()  # Scratch starts where this slot's tensor does within a cache line.
     releases_gil = Field()
     dispatch = Field(POINTER)  # Null where no step is worth a second thread.
     pool = Field(POINTER)
@@ -86,7 +87,8 @@ def _launch() -> Function:
     k.store(slots + NULL_SLOT * WORD, NULL)
     with k.when(program.workspace != 0):
         block.set(_borrow(k, _Scratch(k, program.scratch), program.workspace))
-        k.store(slots + SCRATCH_SLOT * WORD, block.get() + CACHE_LINE)
+        phase = word(k, slots, program.aligned_like) & CACHE_LINE - 16
+        k.store(slots + SCRATCH_SLOT * WORD, block.get() + (CACHE_LINE + phase))
     with k.when(program.releases_gil != 0):
         thread_state.set(k.call(POINTER, "PyEval_SaveThread"))
 
@@ -117,7 +119,7 @@ def _borrow(k: Builder, scratch: _Scratch, size: Value) -> Value:
             k.do("free", top.address)
             found.set(NULL)
     with k.when(found.get() == NULL):
-        new = _Block(k, k.call(POINTER, "aligned_alloc", CACHE_LINE, size + CACHE_LINE))
+        new = _Block(k, k.call(POINTER, "aligned_alloc", CACHE_LINE, size + 2 * CACHE_LINE))
         with k.when(new.address == NULL):
             k.call(POINTER, "PyErr_NoMemory")
             k.return_(0)
