@@ -2,7 +2,6 @@
 
 from lanewise import math
 from lanewise.backends.cpu.native.pool import get_threads, set_threads
-from lanewise.backends.cpu.native.results import release_memory
 from lanewise.ops.activations import Activation, activate
 from lanewise.ops.arithmetic import add, divide, multiply, subtract
 from lanewise.ops.batch_norm import batch_norm, fuse_batch_norm
@@ -11,10 +10,11 @@ from lanewise.ops.l2_normalize import l2_normalize
 from lanewise.ops.quantize import dequantize, quantize
 from lanewise.ops.reduce import reduce
 from lanewise.runtime.configured import ConfiguredOperator
-from lanewise.runtime.memory import MemoryManager
+from lanewise.runtime.devices import DeviceTimer, devices, sync, to_device
+from lanewise.runtime.memory import MemoryManager, release_memory
 from lanewise.runtime.operator import Operator, Status
-from lanewise.runtime.settings import devices
 from lanewise.runtime.system import SystemInfo, system_info
+from lanewise.tensor.device_array import DeviceArray
 from lanewise.tensor.errors import ConfigurationError, DeviceError, Error, ModelError
 from lanewise.tensor.info import Constant, Quantized, TensorInfo
 from lanewise.tensor.quantization import Quantization
@@ -26,7 +26,9 @@ __all__ = [
     "ConfigurationError",
     "ConfiguredOperator",
     "Constant",
+    "DeviceArray",
     "DeviceError",
+    "DeviceTimer",
     "Error",
     "MemoryManager",
     "ModelError",
@@ -53,5 +55,7 @@ __all__ = [
     "release_memory",
     "set_threads",
     "subtract",
+    "sync",
     "system_info",
+    "to_device",
 ]

@@ -36,6 +36,10 @@ class Primitive(StrEnum):
     PAUSE = auto()  # One turn of a spin loop.
     GET_FLOAT_MODE = auto()
     SET_FLOAT_MODE = auto()  # mode
+    # Only on a GPU, where the threads of a work-group share what a kernel allocates.
+    GROUP_NUMBER = auto()
+    THREAD_NUMBER = auto()  # Within the group.
+    BARRIER = auto()  # Every thread of the group must reach it.
 
 
 class Define(NamedTuple):

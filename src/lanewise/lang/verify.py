@@ -18,6 +18,9 @@ _PRIMITIVE_PARAMETERS: dict[Primitive, tuple[Type, ...]] = {
     Primitive.PAUSE: (),
     Primitive.GET_FLOAT_MODE: (),
     Primitive.SET_FLOAT_MODE: (I64,),
+    Primitive.GROUP_NUMBER: (),
+    Primitive.THREAD_NUMBER: (),
+    Primitive.BARRIER: (),
 }
 
 

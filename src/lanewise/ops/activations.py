@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -22,7 +23,7 @@ from lanewise.tensor.errors import ConfigurationError, refusal
 from lanewise.tensor.quantization import Quantization
 
 
-@dataclass(frozen=True, slots=True, init=False)
+@dataclass(frozen=True, slots=True, init=False, eq=False)
 class Activation:
     """An activation with parameters, such as `Activation("clip", 0, 6)`. Operators check it."""
 
@@ -32,6 +33,17 @@ class Activation:
     def __init__(self, name: str, *parameters: float) -> None:
         object.__setattr__(self, "name", name)
         object.__setattr__(self, "parameters", parameters)
+
+    def __eq__(self, other: object) -> bool:
+        # NumPy finds float16(0.1) equal to 0.1, but they make different activations.
+        return (
+            isinstance(other, Activation)
+            and (self.name, self.parameters) == (other.name, other.parameters)
+            and all(map(operator.is_, map(type, self.parameters), map(type, other.parameters)))
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.parameters))
 
 
 class _Definition(NamedTuple):
@@ -127,4 +139,4 @@ def activate(
     result = result_for([x], x.shape, default, out=out, dtype=dtype, quantization=quantization)
     if on_integers and result.is_whole:
         return mapped(result, on_integers(x.exact()))
-    return mapped(result, epilogue(x.number(working_type(x, result))))
+    return mapped(result, epilogue(x.number(working_type(x, result, *epilogue.parameters))))

@@ -67,8 +67,13 @@ def _arithmetic(name: str, op: Callable[[Any, Any], Any], summary: str) -> Opera
                 value = _scaled(op(a.exact(), b.exact()), scale, rounding, epilogue)
             stores = result.store(value, rounding, overflow)
         else:
-            type = F64 if result.is_whole else working_type(a, b, result, scale)
-            number = op(a.number(type), b.number(type))
+            type = (
+                F64 if result.is_whole else working_type(a, b, result, scale, *epilogue.parameters)
+            )
+            if a.is_whole and b.is_whole and not divides and _beyond_float64(a.exact(), b.exact()):
+                number = op(a.exact(), b.exact()).to(F64)
+            else:
+                number = op(a.number(type), b.number(type))
             scaled = number if scale == 1 else number * Parameter(type, scale)
             stores = result.store(epilogue(scaled), rounding, overflow)
         return Work([result], [Map(shape, stores)])
@@ -105,9 +110,13 @@ def _quotient(
     a: Exact, b: Exact, scale: float, rounding: Rounding, epilogue: Epilogue
 ) -> Number | Exact:
     """float64 is faster than integer division, and rounds alike while it holds both operands."""
-    if max(a.magnitude, b.magnitude) > 2**53 and scale == 1 and epilogue.is_identity:
+    if _beyond_float64(a, b) and scale == 1 and epilogue.is_identity:
         return a.quotient(b, rounding)
     return epilogue(a.to(F64) / b.to(F64) * Parameter(F64, scale))
+
+
+def _beyond_float64(a: Exact, b: Exact) -> bool:
+    return max(a.magnitude, b.magnitude) > 2**53
 
 
 def _saturates_in_int64(a: Tensor, b: Tensor, result: Tensor, overflow: Overflow) -> bool:

@@ -65,15 +65,10 @@ def batch_norm(
     default = promoted(x).fractional
     result = result_for([x], x.shape, default, out=out, dtype=dtype, quantization=quantization)
 
-    type = working_type(x, result, mean)
     epsilon = require_non_negative("epsilon", epsilon)
-    factor, precision = (
-        scratch(type, [channels]),
-        working_type(x, result, mean, var, gamma, epsilon),
-    )
-    prepare = Map(
-        (channels,), [Store(factor, convert(_factor(var, epsilon, gamma, precision), type))]
-    )
+    type = working_type(x, result, mean, var, gamma, beta, epsilon, *epilogue.parameters)
+    factor = scratch(type, [channels])
+    prepare = Map((channels,), [Store(factor, _factor(var, epsilon, gamma, type))])
     # The mean comes off first: folded into the shift, it would cancel a large x's digits.
     scaled = x.real(type) - _along(mean.real(type), axis), _along(factor, axis)
     value = multiply_add(*scaled, _along(beta.real(type), axis)) if beta else scaled[0] * scaled[1]

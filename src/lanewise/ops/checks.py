@@ -36,7 +36,7 @@ def require_real(name: str, value: Any) -> float:
     if isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool):
         with suppress(OverflowError):
             if not math.isnan(value):
-                return float(value)
+                return float(value) + 0.0  # Equal options share a plan, so -0.0 must mean 0.0.
     raise refusal(name, value, "a real number")
 
 

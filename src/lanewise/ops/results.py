@@ -14,7 +14,8 @@ from lanewise.patterns.tensor import Tensor
 from lanewise.patterns.work import Map, Work
 from lanewise.tensor.dtypes import DType, as_dtype, promote, promote_with_scalar, scalar_dtype
 from lanewise.tensor.errors import ConfigurationError
-from lanewise.tensor.info import TensorInfo, dense_strides, require_quantization, results_given
+from lanewise.tensor.info import TensorInfo, require_quantization, results_given
+from lanewise.tensor.strides import dense_strides
 
 _DOUBLE = DType.FLOAT64, DType.COMPLEX128
 
@@ -55,7 +56,8 @@ def result_for(
         require_quantization(quantization)
     if out is None:
         if quantization and not wanted:
-            wanted = next((t.dtype for t in operands if t.dtype.is_whole and not t.weak), default)
+            integers = [t for t in operands if t.dtype.is_whole and not t.weak]
+            wanted = next((t.dtype for t in sorted(integers, key=lambda t: t.is_whole)), default)
         wanted = wanted or default
         strides = dense_strides(shape, wanted.itemsize, order or memory_order(shape, operands))
         return Tensor(TensorInfo(shape, wanted, quantization, strides), Buffer(Role.RESULT))

@@ -10,8 +10,8 @@ from typing import NamedTuple, Self
 from lanewise.lang.traverse import rewrite
 from lanewise.lang.types import I32, I64, Type
 from lanewise.lang.values import Value
-from lanewise.tensor.info import dense_strides
 from lanewise.tensor.intake import Array
+from lanewise.tensor.strides import dense_strides
 
 
 class Role(Enum):

@@ -145,3 +145,8 @@ def fold(
     """The totals of `terms`, in the type `total` or else their own."""
     types = [total or term.type for term in terms]
     return Fold(combiner, terms, types, Literal(BOOL, 1) if needed is None else needed).totals
+
+
+def is_folded(node: Value) -> bool:
+    """Whether a schedule supplies this node's value, having looped for it."""
+    return isinstance(node, Total | PerRow)

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from lanewise.patterns.elements import Buffer, Role
 from lanewise.patterns.tensor import Tensor
+from lanewise.runtime.devices import as_tensor, named
+from lanewise.tensor.device_array import DeviceArray
 from lanewise.tensor.dtypes import DType, Kind, scalar_dtype
 from lanewise.tensor.errors import ConfigurationError, SignatureError
 from lanewise.tensor.info import Constant, Quantized, TensorInfo
-from lanewise.tensor.intake import Array, as_array
+from lanewise.tensor.intake import Array
 
-Data: TypeAlias = Array | Quantized | int | float | complex
+if TYPE_CHECKING:
+    from lanewise.backends.gpu.device import Device
+
+Data: TypeAlias = Array | DeviceArray | Quantized | int | float | complex
 Arguments: TypeAlias = dict[str, Any]
 
 _NUMBERS = (int, float, complex)
@@ -70,6 +75,32 @@ class Signature:
                 taken[name] = _take_in_operand(value, name, described)
         return taken
 
+    def device_of(self, arguments: Arguments, asked: Any = None) -> Device | None:
+        """The one device that holds the call's tensors, unless one is `asked` for by name.
+
+        Single numbers on the host go along with any device.
+        """
+        out = arguments.get("out")
+        tensors = [(name, arguments.get(name)) for name in self.operands]
+        tensors += [("out", result) for result in (out if isinstance(out, tuple) else [out])]
+        places: dict[str, str] = {}
+        for name, value in tensors:
+            array = value.values if isinstance(value, Quantized) else value
+            if isinstance(array, DeviceArray):
+                places.setdefault(array.device, name)
+            # To configure, a host array is only a description.
+            elif isinstance(array, np.ndarray) and (array.ndim or name == "out") and asked is None:
+                places.setdefault("cpu", name)
+        if asked is not None:
+            device = named(asked)
+            places.setdefault(device.name if device else "cpu", "device")
+        if len(places) > 1:
+            found = " and ".join(
+                f"{name} is {'on ' * (name != 'device')}{place}" for place, name in places.items()
+            )
+            raise ConfigurationError(f"{found}; move them to one device with lanewise.to_device")
+        return named(next(iter(places), "cpu"))
+
 
 def _take_in_option(value: Any) -> Any:
     if isinstance(value, list):
@@ -85,10 +116,10 @@ def _take_in_operand(value: Any, name: str, described: bool) -> Any:
         return value
     if isinstance(value, TensorInfo):
         return _description(value, name, described)
-    array = value.values if isinstance(value, Quantized) else as_array(value, name)
-    if not array.dtype.isnative:
-        return with_array(value, array.astype(array.dtype.newbyteorder("=")))
-    return value if isinstance(value, Quantized) else array
+    array = as_tensor(value.values if isinstance(value, Quantized) else value, name)
+    if isinstance(array, np.ndarray) and not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
+    return with_array(value, array)
 
 
 def _take_in_results(value: Any, described: bool) -> Any:
@@ -100,10 +131,10 @@ def _take_in_results(value: Any, described: bool) -> Any:
 def _take_in_result(value: Any, described: bool) -> Any:
     if isinstance(value, TensorInfo):
         return _description(value, "out", described)
-    if isinstance(value, Quantized):
-        as_array(value.values, "out", writable=True)
-        return value
-    return None if value is None else as_array(value, "out", writable=True)
+    if value is None:
+        return None
+    values = value.values if isinstance(value, Quantized) else value
+    return with_array(value, as_tensor(values, "out", writable=True))
 
 
 def _description(info: TensorInfo, name: str, allowed: bool) -> TensorInfo:
@@ -112,21 +143,54 @@ def _description(info: TensorInfo, name: str, allowed: bool) -> TensorInfo:
     return info
 
 
-def array_of(data: Data) -> Array:
+def array_of(data: Data) -> Any:
     if isinstance(data, _NUMBERS):
         return np.array(data, _number_storage(scalar_dtype(data)).numpy)
     return data.values if isinstance(data, Quantized) else data
 
 
-def with_array(data: Any, array: Array) -> Array | Quantized:
+def with_array(data: Any, array: Array | DeviceArray) -> Any:
     """`array`, quantized as `data` is."""
-    return Quantized(array, data.quantization) if isinstance(data, Quantized) else array
+    if not isinstance(data, Quantized):
+        return array
+    return data if data.values is array else Quantized(array, data.quantization)
+
+
+def is_host_number(value: Any) -> bool:
+    """Whether this is no tensor of several elements, nor one on a device or only described."""
+    value = value.values if isinstance(value, Quantized) else value
+    if isinstance(value, np.ndarray):
+        return value.ndim == 0
+    return value is None or isinstance(value, _NUMBERS)
+
+
+def outline(arguments: Arguments, operands: Collection[str]) -> Hashable | None:
+    """Equal for calls that one plan serves. None if an option could change, or is no use."""
+
+    def of(value: Any, is_tensor: bool) -> Hashable:
+        if isinstance(value, tuple):
+            return tuple(of(item, is_tensor) for item in value)
+        if not is_tensor or value is None:
+            return id(type(value)), value
+        if isinstance(value, _NUMBERS):
+            return None, scalar_dtype(value)
+        if isinstance(value, Quantized):
+            return value.quantization, of(value.values, is_tensor)
+        return value.shape, value.dtype, value.strides, value.device
+
+    try:
+        key = tuple((n, of(v, n in operands or n == "out")) for n, v in arguments.items())
+        hash(key)
+    except (TypeError, ConfigurationError):
+        return None
+    return key
 
 
 def describe(value: Data | TensorInfo | Constant, name: str, role: Role) -> Tensor:
     if isinstance(value, Constant):
         tensor = describe(value.tensor, name, role)
-        contents = np.array(array_of(value.tensor))
+        array = array_of(value.tensor)
+        contents = array.numpy() if isinstance(array, DeviceArray) else np.array(array)
         info = TensorInfo(contents.shape, contents.dtype, tensor.quantization, contents.strides)
         return Tensor(info, Buffer(Role.CONSTANT, contents=contents), tensor.weak)
     if isinstance(value, _NUMBERS):

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from lanewise.backends.cpu.native.results import handler_for
 from lanewise.patterns.elements import Role
-from lanewise.patterns.work import Work
-from lanewise.runtime.arguments import Arguments, Signature, describe
+from lanewise.runtime.arguments import Arguments, Signature, describe, is_host_number
 from lanewise.runtime.dispatch import Dispatcher
 from lanewise.runtime.plan import Plan
 from lanewise.tensor.errors import ConfigurationError
 from lanewise.tensor.info import TensorInfo, dense_like, results_given
+
+if TYPE_CHECKING:
+    from lanewise.backends.gpu.device import Device
 
 # Ways to spell the call, times layouts of its tensors.
 _MOST_CASES = 16
@@ -25,72 +28,93 @@ class ConfiguredOperator:
     `workspace` is the scratch that one run needs, in bytes.
     """
 
-    def __init__(
-        self, name: str, definition: Callable[..., Work], signature: Signature, plan: Plan
-    ) -> None:
-        self._name, self._definition, self._plan = name, definition, plan
-        self._operand_names = signature.operands
+    def __init__(self, name: str, signature: Signature, plan: Plan) -> None:
+        self._name, self._plan, device = name, plan, plan.settings.device
         self.outputs: tuple[TensorInfo, ...] = tuple(result.info for result in plan.results)
         self.workspace: int = plan.executable.workspace
         plan.executable.reserve_workspace()
-        for output in self.outputs:
+        for output in () if device else self.outputs:
             handler_for(output)  # Compiles the recycler now, if a run will need it.
 
-        parameters = [
-            signature.parameters[operand]
-            for operand in signature.operands
-            if operand in plan.operands or plan.arguments.get(operand) is None
-        ]
-        run_signature = Signature([*parameters, signature.parameters["out"]])
-        dispatcher = Dispatcher(name, run_signature, self._plan_for)
-        self.run: Callable[..., Any] = dispatcher.go_native(1, _MOST_CASES)
+        names = [n for n in signature.operands if n in plan.operands or not plan.arguments.get(n)]
+        run_signature = Signature([signature.parameters[name] for name in (*names, "out")])
+        dispatcher = Dispatcher(name, run_signature, partial(_plan_for, plan))
+        self.run: Callable[..., Any] = (
+            dispatcher.call if device else dispatcher.go_native(1, _MOST_CASES)
+        )
 
     def __repr__(self) -> str:
         operands = ", ".join(f"{name}: {t.info}" for name, t in self._plan.operands.items())
         return f"<configured {self._name}({operands})>"
 
-    def _plan_for(self, arguments: Arguments) -> Plan:
-        """The configured plan, or for other strides or another kind of scalar, its equal."""
-        plan, is_same = self._plan, True
-        for name in self._operand_names:
-            value, expected = arguments.get(name), plan.operands.get(name)
-            if value is None and expected is None:
-                continue
-            if value is None or expected is None:
-                raise ConfigurationError(
-                    f"{name} is {'missing' if expected else 'given'}, "
-                    f"but it was configured {'with' if expected else 'without'} one"
-                )
-            tensor = describe(value, name, Role.OPERAND)
-            if not (tensor.shape == expected.shape and (tensor.weak or expected.weak)):
-                _require_same(name, tensor.info, expected.info)
-            is_same &= (tensor.info, tensor.weak) == (expected.info, expected.weak)
-            is_same &= _strides(tensor.info) == _strides(expected.info)
+    def __deepcopy__(self, memo: object) -> ConfiguredOperator:
+        return self
 
-        outs = results_given(arguments.get("out"), len(self.outputs))
-        layouts = []
-        for value, result in zip(outs, plan.results, strict=True):
-            # A new result is dense, whatever the strides of the `out` that was configured.
-            info = (
-                dense_like(result.info)
-                if value is None
-                else describe(value, "out", Role.RESULT).info
-            )
-            _require_same("out", info, result.info)
-            is_same &= _strides(info) == _strides(result.info)
-            layouts.append(info)
-        if is_same:
-            return plan
+    def sync(self) -> None:
+        """Wait for the runs so far. Only those on a GPU return before they are done."""
+        if self._plan.settings.device:
+            self._plan.settings.device.sync()
 
-        operands = plan.arguments | {name: arguments[name] for name in plan.operands}
-        if plan.arguments["out"] is None:
-            # Another kind of scalar may change the result's type, which is an error like any other.
-            for result, output in zip(self._replan(operands).results, self.outputs, strict=True):
-                _require_same("with these operands the result", result.info, output)
-        return self._replan(operands | {"out": tuple(layouts) if len(layouts) > 1 else layouts[0]})
 
-    def _replan(self, arguments: Arguments) -> Plan:
-        return Plan(self._definition, self._operand_names, arguments, self._plan.settings)
+def _plan_for(plan: Plan, arguments: Arguments, device: Device | None) -> Plan:
+    """The configured plan, or for other strides or another kind of scalar, its equal."""
+    if device is not plan.settings.device and not _has_only_numbers(arguments):
+        given, configured = (d.name if d else "cpu" for d in (device, plan.settings.device))
+        raise ConfigurationError(
+            f"the tensors are on {given}, but it was configured on {configured}"
+        )
+    same_operands = [_check_operand(plan, name, arguments.get(name)) for name in plan.operand_names]
+    layouts = _check_results(plan, arguments.get("out"))
+    same_results = [
+        _strides(a) == _strides(b.info) for a, b in zip(layouts, plan.results, strict=True)
+    ]
+    if all(same_operands + same_results):
+        return plan
+
+    operands = {name: arguments[name] for name in plan.operands}
+    if plan.arguments["out"] is None:
+        # Another kind of scalar may change the result's type, which is an error like any other.
+        for result, configured_result in zip(plan.but(operands).results, plan.results, strict=True):
+            _require_same("with these operands the result", result.info, configured_result.info)
+    return plan.but(operands | {"out": tuple(layouts) if len(layouts) > 1 else layouts[0]})
+
+
+def _has_only_numbers(arguments: Arguments) -> bool:
+    return arguments.get("out") is None and all(map(is_host_number, arguments.values()))
+
+
+def _check_operand(plan: Plan, name: str, value: Any) -> bool:
+    """Whether `value` is exactly as configured. Raises if it is more than laid out otherwise."""
+    expected = plan.operands.get(name)
+    if value is None and expected is None:
+        return True
+    if value is None or expected is None:
+        state, was = ("missing", "with") if expected else ("given", "without")
+        raise ConfigurationError(f"{name} is {state}, but it was configured {was} one")
+    tensor = describe(value, name, Role.OPERAND)
+    if not (tensor.shape == expected.shape and (tensor.weak or expected.weak)):
+        _require_same(name, tensor.info, expected.info)
+    return (
+        (tensor.info, tensor.weak) == (expected.info, expected.weak)
+        and _strides(tensor.info) == _strides(expected.info)
+        and (not plan.settings.device or is_host_number(value) == (name in plan.on_host))
+    )
+
+
+def _check_results(plan: Plan, out: Any) -> list[TensorInfo]:
+    """Each result as this run lays it out."""
+    layouts = []
+    for value, result in zip(results_given(out, len(plan.results)), plan.results, strict=True):
+        # A new result is dense, whatever the strides of the `out` that was configured.
+        info = (
+            dense_like(result.info) if value is None else describe(value, "out", Role.RESULT).info
+        )
+        if info == getattr(plan.arguments["out"], "info", None):
+            # It may be a plain array, which the `quantization` option describes.
+            info = TensorInfo(info.shape, info.dtype, result.quantization, info.strides)
+        _require_same("out", info, result.info)
+        layouts.append(info)
+    return layouts
 
 
 def _require_same(name: str, info: TensorInfo, configured: TensorInfo) -> None:

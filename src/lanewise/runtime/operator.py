@@ -14,8 +14,11 @@ from lanewise.runtime.configured import ConfiguredOperator
 from lanewise.runtime.dispatch import Dispatcher, name_operator
 from lanewise.runtime.memory import MemoryManager
 from lanewise.runtime.plan import Plan
-from lanewise.runtime.settings import DEFAULTS, Settings, check_settings
-from lanewise.tensor.errors import ConfigurationError, Error
+from lanewise.runtime.settings import Settings, check_settings
+from lanewise.tensor.errors import Error
+
+if TYPE_CHECKING:
+    from lanewise.backends.gpu.device import Device
 
 # How many distinct calls an operator remembers. Forgetting one costs planning, not compiling.
 _MOST_CASES = 512
@@ -51,6 +54,9 @@ class Operator:
     def __repr__(self) -> str:
         return f"<lanewise operator {self._name}>"
 
+    def __deepcopy__(self, memo: object) -> Operator:
+        return self
+
     def validate(self, /, *args: Any, **kwargs: Any) -> Status:
         """Whether `configure` would accept these arguments. Compiles nothing."""
         try:
@@ -65,7 +71,7 @@ class Operator:
         Takes the call's arguments, and `device`, `threads` and `memory`.
         """
         plan = self._describe(*args, **kwargs)
-        return ConfiguredOperator(self._name, self._definition, self._signature, plan)
+        return ConfiguredOperator(self._name, self._signature, plan)
 
     def _describe(
         self,
@@ -77,15 +83,15 @@ class Operator:
         **kwargs: Any,
     ) -> Plan:
         try:
-            settings = check_settings(device, threads, memory)
             arguments = self._signature.take_in(self._signature.bind(args, kwargs), described=True)
-            return self._plan(arguments, settings)
-        except ConfigurationError as error:
+            settings = check_settings(self._signature.device_of(arguments, device), threads, memory)
+            return Plan(self._definition, self._signature.operands, arguments, settings)
+        except Error as error:
             name_operator(self._name, error)
             raise
 
-    def _plan(self, arguments: Arguments, settings: Settings = DEFAULTS) -> Plan:
-        return Plan(self._definition, self._signature.operands, arguments, settings)
+    def _plan(self, arguments: Arguments, device: Device | None) -> Plan:
+        return Plan(self._definition, self._signature.operands, arguments, Settings(device))
 
     def _first_call(self, /, *args: Any, **kwargs: Any) -> Any:
         self.__call__ = self._dispatcher.go_native(_BUCKETS, _MOST_CASES)

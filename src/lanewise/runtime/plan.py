@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 from lanewise.backends.cpu.executable import Executable
 from lanewise.lang.values import KernelError
 from lanewise.patterns.elements import Element, Role
 from lanewise.patterns.tensor import Tensor
 from lanewise.patterns.work import Reduce, Work, reads
-from lanewise.runtime.arguments import Arguments, Data, describe
+from lanewise.runtime.arguments import Arguments, Data, describe, is_host_number
 from lanewise.runtime.settings import Settings
 from lanewise.tensor.errors import ConfigurationError
 from lanewise.tensor.info import TensorInfo
+
+
+class Runnable(Protocol):
+    """What a back end compiles."""
+
+    workspace: int
+
+    def run(self, arrays: Sequence[Any]) -> None: ...
+    def reserve_workspace(self) -> None: ...
 
 
 class Plan:
@@ -25,8 +35,8 @@ class Plan:
         arguments: Arguments,
         settings: Settings,
     ) -> None:
-        self.settings = settings
-        self._executable: Executable | None = None
+        self._definition, self.operand_names, self.settings = definition, operand_names, settings
+        self._executable: Runnable | None = None
         self.arguments = dict(arguments)  # With each tensor in its described form.
         for name in operand_names:
             if not isinstance(value := arguments.get(name), Tensor | None):
@@ -45,17 +55,37 @@ class Plan:
             if (tensor := self.arguments.get(name)) and tensor.buffer.role is Role.OPERAND
         }
 
+        # On a GPU, single numbers from the host are passed by value.
+        self.on_host = {name for name in self.operands if is_host_number(arguments[name])}
+        if settings.device:
+            from lanewise.backends.gpu.executable import check
+
+            tensors = [(name, self.arguments.get(name)) for name in operand_names]
+            check(
+                settings.device, self.patterns, tensors + [("the result", r) for r in self.results]
+            )
+
+    def but(self, changes: Arguments) -> Plan:
+        """The same operator, options and constants, on other operands."""
+        return Plan(self._definition, self.operand_names, self.arguments | changes, self.settings)
+
     @property
-    def executable(self) -> Executable:
+    def executable(self) -> Runnable:
         # Not a cached_property: on Python 3.11 that holds a lock, which a fork would inherit.
         if self._executable is None:
             self._executable = self._compile()
         return self._executable
 
-    def _compile(self) -> Executable:
+    def _compile(self) -> Runnable:
         buffers = [tensor.buffer for tensor in (*self.operands.values(), *self.results)]
-        return Executable(
-            self.patterns, buffers, self.settings.memory.scratch, self.settings.threads
+        device, threads, memory = self.settings
+        if device is None:
+            return Executable(self.patterns, buffers, memory.scratch, threads)
+        from lanewise.backends.gpu import executable
+
+        on_host = {self.operands[name].buffer for name in self.on_host}
+        return executable.Executable(
+            self.patterns, buffers, on_host, device, memory.pool_on(device)
         )
 
     def may_coincide(self, operand: Tensor, result: Tensor) -> bool:

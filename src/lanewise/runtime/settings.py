@@ -2,34 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lanewise.backends.cpu.native.pool import require_thread_count
 from lanewise.runtime.memory import MemoryManager
-from lanewise.tensor.errors import DeviceError, refusal, shown
+from lanewise.tensor.errors import refusal
+
+if TYPE_CHECKING:
+    from lanewise.backends.gpu.device import Device
+
+SHARED_MEMORY = MemoryManager()
 
 
 class Settings(NamedTuple):
-    threads: int | None
-    memory: MemoryManager
+    device: Device | None = None  # None is the CPU.
+    threads: int | None = None
+    memory: MemoryManager = SHARED_MEMORY
 
 
-DEFAULTS = Settings(None, MemoryManager())
-
-
-def devices() -> list[str]:
-    """The devices that operators can run on."""
-    return ["cpu"]
-
-
-def check_settings(device: Any, threads: Any, memory: Any) -> Settings:
-    if not isinstance(device, str | None):
-        raise refusal("device", device, "a name from lanewise.devices()")
-    if device is not None and device not in devices():
-        raise DeviceError(f"device is {shown(device)}; the devices here are {', '.join(devices())}")
+def check_settings(device: Device | None, threads: Any, memory: Any) -> Settings:
     if not isinstance(memory, MemoryManager | None):
         raise refusal("memory", memory, "a lanewise.MemoryManager")
-    return Settings(
-        None if threads is None else require_thread_count(threads, "threads"),
-        memory or DEFAULTS.memory,
-    )
+    threads = None if threads is None else require_thread_count(threads, "threads")
+    return Settings(device, threads, memory or SHARED_MEMORY)

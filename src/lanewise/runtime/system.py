@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from lanewise.backends.cpu.codegen import disk_cache, llvm
+from lanewise.backends import disk_cache
+from lanewise.backends.cpu.codegen import llvm
 from lanewise.backends.cpu.codegen.jit import JIT
 from lanewise.backends.cpu.host import last_level_cache_bytes
 from lanewise.backends.cpu.native.pool import get_threads
@@ -39,6 +40,6 @@ def system_info() -> SystemInfo:
         cache_entries=len(entries),
         cache_bytes=sum(status.st_size for status in entries.values()),
         cache_limit_bytes=disk_cache.LIMIT_BYTES,
-        kernels_compiled=JIT.compiled,
+        kernels_compiled=disk_cache.COUNTS["compiled"],
         kernels_in_memory=len(JIT.recent),
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from enum import Enum, IntEnum
 from functools import cache, lru_cache
 from typing import Any
@@ -95,7 +96,7 @@ def as_dtype(spelling: Any, name: str = "dtype") -> DType:
     try:
         if spelling is not None:
             return _from_numpy(np.dtype(spelling))
-    except (TypeError, ValueError, KeyError, SyntaxError):
+    except (TypeError, ValueError, KeyError, SyntaxError, OverflowError):
         pass
     raise ConfigurationError(
         f"{name} is {shown(spelling)}; it must be one of {', '.join(_BY_LABEL)}"
@@ -136,7 +137,10 @@ def scalar_dtype(number: complex, name: str = "a number") -> DType:
                 return dtype
         raise ConfigurationError(f"{name} is {shown(number)}; an integer must fit in 64 bits")
     low, high = SINGLE_RANGE
-    single = all(low <= abs(part) <= high or part == 0 for part in (number.real, number.imag))
+    single = all(
+        low <= abs(part) <= high or part == 0 or not math.isfinite(part)
+        for part in (number.real, number.imag)
+    )
     if isinstance(number, complex):
         return DType.COMPLEX64 if single else DType.COMPLEX128
     return DType.FLOAT32 if single else DType.FLOAT64

@@ -25,9 +25,11 @@ class DeviceError(Error):
 
 def shown(value: object) -> str:
     """`value` as a message quotes it: short, and with control characters escaped."""
-    if isinstance(value, int) and value.bit_length() > 128:
-        return f"an integer of {value.bit_length()} bits"
-    return "".join(c if c.isprintable() else " " for c in reprlib.repr(value))
+    try:
+        text = reprlib.repr(value)
+    except ValueError:
+        return "a number too long to show"
+    return "".join(c if c.isprintable() else " " for c in text)
 
 
 def refusal(name: str, value: object, need: str) -> ConfigurationError:

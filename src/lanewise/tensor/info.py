@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from lanewise.tensor.device_array import DeviceArray, is_on_cuda
 from lanewise.tensor.dtypes import as_dtype
 from lanewise.tensor.errors import ConfigurationError, shown
-from lanewise.tensor.intake import Array, as_array
+from lanewise.tensor.intake import as_array
 from lanewise.tensor.quantization import Quantization
+from lanewise.tensor.strides import byte_range, dense_strides
 
 MAX_RANK = 8
 # Keeps every index and byte offset far inside 64 bits.
@@ -73,24 +75,20 @@ class TensorInfo:
 
     @property
     def byte_range(self) -> tuple[int, int]:
-        """Where the tensor's bytes start and stop, counted from its first element."""
-        if self.size == 0:
-            return 0, 0
-        reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
-        low, high = sum(min(r, 0) for r in reaches), sum(max(r, 0) for r in reaches)
-        return low, high + self.dtype.itemsize
+        return byte_range(self.shape, self.strides, self.dtype.itemsize)
 
 
 @dataclass(frozen=True, slots=True, init=False, eq=False)
 class Quantized:
     """Stored integers, with the quantization that makes them real numbers."""
 
-    values: Array
+    values: Any  # A NumPy array, unless it is on a GPU.
     quantization: Quantization
 
     def __init__(self, values: Any, quantization: Quantization) -> None:
-        array = as_array(values, "Quantized: values")
-        require_quantization(quantization).check_fits(array.shape, as_dtype(array.dtype))
+        on_gpu = isinstance(values, DeviceArray) or is_on_cuda(values)
+        array = values if on_gpu else as_array(values, "Quantized: values")
+        require_quantization(quantization).check_fits(tuple(array.shape), as_dtype(array.dtype))
         object.__setattr__(self, "values", array)
         object.__setattr__(self, "quantization", quantization)
 
@@ -100,7 +98,7 @@ class Quantized:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.values.dtype
+        return as_dtype(self.values.dtype).numpy
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -116,17 +114,6 @@ def require_quantization(value: object) -> Quantization:
             f"quantization is {shown(value)}; it must be a lanewise.Quantization"
         )
     return value
-
-
-def dense_strides(
-    shape: Sequence[int], itemsize: int, order: Sequence[int] | None = None
-) -> tuple[int, ...]:
-    """Strides with no gaps. `order` lists the axes from outermost to innermost."""
-    strides = [0] * len(shape)
-    for axis in reversed(range(len(shape)) if order is None else order):
-        strides[axis] = itemsize
-        itemsize *= max(shape[axis], 1)
-    return tuple(strides)
 
 
 def dense_like(info: TensorInfo) -> TensorInfo:

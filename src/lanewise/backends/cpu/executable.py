@@ -12,10 +12,11 @@ from lanewise.backends.cpu.native.launcher import FIRST_TENSOR_SLOT, Program, Sc
 from lanewise.backends.cpu.native.memory import address_of, words
 from lanewise.backends.cpu.schedules.choose import schedule
 from lanewise.backends.cpu.schedules.cursor import Kernel, Stores
-from lanewise.backends.cpu.schedules.grid import Location, ceil_div, pack
+from lanewise.backends.cpu.schedules.grid import Location, pack
 from lanewise.backends.cpu.schedules.launch import Launch
-from lanewise.backends.cpu.schedules.streams import Access, Streams
 from lanewise.backends.cpu.targets import host_target
+from lanewise.backends.planning.nest import ceil_div
+from lanewise.backends.planning.streams import Access, Streams
 from lanewise.lang.statements import Function, Primitive
 from lanewise.lang.traverse import fingerprint
 from lanewise.patterns.elements import Buffer, Role, roots

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ctypes
-import hashlib
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import TypeVar
 
-from lanewise.backends.cpu.codegen import disk_cache, llvm
+from lanewise.backends import disk_cache
+from lanewise.backends.cpu.codegen import llvm
 from lanewise.backends.cpu.codegen.emit import emit_module
 from lanewise.backends.cpu.targets import host_target
 from lanewise.lang.statements import Function
@@ -21,7 +21,6 @@ _KERNELS_IN_MEMORY = 512
 
 class Jit:
     def __init__(self) -> None:
-        self.compiled = 0
         self.recent: OrderedDict[Hashable, llvm.Library] = OrderedDict()
 
     def kernel(self, key: Hashable, trace: Callable[[], Function]) -> llvm.Library:
@@ -38,12 +37,8 @@ class Jit:
         """Code that is not `hot` compiles in a third of the time, which a first call waits for."""
         target, level = host_target(), 2 if hot else 0
         source = emit_module(functions, target)
-        key = hashlib.sha256(f"{llvm.RECIPE} {target} {level}\n{source}".encode()).hexdigest()
-        code = disk_cache.read(key)
-        if code is None:
-            code = llvm.compile_object(source, target, level)
-            self.compiled += 1
-            disk_cache.write(key, code)
+        recipe = f"{llvm.RECIPE} {target} {level}\n{source}"
+        code = disk_cache.fetch(recipe, lambda: llvm.compile_object(source, target, level))
         return llvm.Library(code, [function.name for function in functions])
 
 

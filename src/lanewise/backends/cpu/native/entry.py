@@ -7,6 +7,7 @@ Python path, which has all the checks and messages, and which may add a case.
 
 from __future__ import annotations
 
+import math
 from enum import IntEnum, auto
 
 from lanewise.backends.cpu.native import abi
@@ -220,7 +221,7 @@ class _Call:
             with k.loop(check.rank) as part:
                 size = abs(word(k, parts, part, F64))
                 in_range = (size >= SINGLE_RANGE[0]) & (size <= SINGLE_RANGE[1])
-                good.set(good.get() & (in_range | (size == 0)))
+                good.set(good.get() & (in_range | (size == 0) | ~(size < math.inf)))
             self._fill(check.slot, parts)
 
     def _check_array(self, check: Check, array: abi.NDArray, good: Variable) -> None:

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from lanewise.backends.cpu.codegen.jit import JIT, permanent
-from lanewise.backends.cpu.executable import Executable
 from lanewise.backends.cpu.native import abi, results
 from lanewise.backends.cpu.native.entry import (
     MOST_SLOTS,
@@ -33,13 +32,12 @@ from lanewise.tensor.info import Quantized, TensorInfo
 MISS = object()
 _NEW_FROM_DESCR = 94
 _FASTCALL_WITH_KEYWORDS = 0x0082
-_CASES_PER_BUCKET = 48
 
 
 class CaseBuilder:
     """Describes one call. `values` are its positional arguments and then its keyword ones."""
 
-    def __init__(self, values: Sequence[Any], keywords: Sequence[str], executable: Executable):
+    def __init__(self, values: Sequence[Any], keywords: Sequence[str], executable: Any):
         self.values, self.keywords, self.executable = values, keywords, executable
         self.is_native = True  # Cleared by any argument that the entry cannot check.
         self._checks: list[list[int]] = []
@@ -49,6 +47,11 @@ class CaseBuilder:
 
     def option(self, index: int, item: int | None = None) -> None:
         value, member = self._argument(index, item)
+        if type(value) is tuple and value and item is None:  # Or (1.0,) would pass for (1,).
+            self.container(index)
+            for place in range(len(value)):
+                self.option(index, place)
+            return
         try:
             hash(value)  # Only what cannot change stays equal to what was compiled.
         except TypeError:
@@ -162,13 +165,13 @@ class CaseBuilder:
 
 
 class Site:
-    """`call` hands a call that it does not know to `fallback`; `probe` returns `MISS` for it."""
+    """A table of cases. `probe` runs a call that it knows, and returns `MISS` for any other."""
 
-    def __init__(self, fallback: Callable[..., Any], buckets: int, most_cases: int) -> None:
+    def __init__(self, buckets: int, most_cases: int) -> None:
         self._buckets: list[tuple[object, ...]] = [()] * buckets
         self._added: deque[tuple[int, object]] = deque()
         self._most_cases = most_cases
-        context = words(
+        self._context = words(
             Context.pack(
                 bucket_mask=buckets - 1,
                 ndarray_type=id(np.ndarray),
@@ -178,18 +181,19 @@ class Site:
                 launch=launch_address(),
             )
         )
-        self.call = _builtin((context, self._buckets, fallback))
-        self.probe = _builtin((context, self._buckets, lambda *_, **__: MISS))
+        self.probe = self.entry(lambda *_, **__: MISS)
+
+    def entry(self, fallback: Callable[..., Any]) -> Callable[..., Any]:
+        """A builtin that runs the calls in this table, and hands the rest to `fallback`."""
+        return _builtin((self._context, self._buckets, fallback))
 
     def add(self, builder: CaseBuilder) -> None:
         """Racing threads can lose each other's cases here, which only costs them a new one."""
-        if not builder.is_native:
-            return
         has_positional = len(builder.values) > len(builder.keywords)
         first = builder.values[0] if has_positional else None
         sizes = first.shape if isinstance(first, np.ndarray | Quantized) else ()
         index, case = sum(sizes) % len(self._buckets), builder.finish()
-        self._buckets[index] = (case, *self._buckets[index][: _CASES_PER_BUCKET - 1])
+        self._buckets[index] = (case, *self._buckets[index])
         self._added.append((index, case))
         if len(self._added) > self._most_cases:
             index, oldest = self._added.popleft()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial, reduce
 from typing import TypeAlias
 
-from lanewise.backends.cpu.schedules.cursor import Cursor, Kernel, Span, is_folded, short_row
+from lanewise.backends.cpu.schedules.cursor import Cursor, Kernel, Span, short_row
 from lanewise.lang.builder import Builder
 from lanewise.lang.exact import narrowest
 from lanewise.lang.traverse import find, fingerprint, walk
@@ -14,7 +14,7 @@ from lanewise.lang.types import I32, I64, Type, signed
 from lanewise.lang.values import Literal, Value, convert, select
 from lanewise.lang.vectors import halves, lane_numbers, pick
 from lanewise.patterns.elements import Element, Parameter, Position
-from lanewise.patterns.folds import BLOCK_LIMIT, SUM, Fold, State, Total
+from lanewise.patterns.folds import BLOCK_LIMIT, SUM, Fold, State, Total, is_folded
 
 # How many terms one lane adds up before its sum moves on to the wider total. Thirty-two float32
 # additions stay within about 3e-7.

@@ -20,15 +20,15 @@ from lanewise.backends.cpu.schedules.accumulate import (
     combined,
     either,
 )
-from lanewise.backends.cpu.schedules.cursor import Cursor, Kernel, Span, is_folded
+from lanewise.backends.cpu.schedules.cursor import Cursor, Kernel, Span
 from lanewise.backends.cpu.schedules.grid import Tile
-from lanewise.backends.cpu.schedules.nest import Nest
 from lanewise.backends.cpu.schedules.sweep import sweep
+from lanewise.backends.planning.nest import Nest
 from lanewise.lang.traverse import find
 from lanewise.lang.types import BOOL, I32
 from lanewise.lang.values import Literal, Value, convert, minimum
 from lanewise.patterns.elements import roots
-from lanewise.patterns.folds import Fold, PerRow
+from lanewise.patterns.folds import Fold, PerRow, is_folded
 from lanewise.patterns.work import Rows, stages
 
 _STACK_BYTES = 32 * 1024

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
-from lanewise.backends.cpu.schedules import reshape
 from lanewise.backends.cpu.schedules.choose_fold import launch_folds
 from lanewise.backends.cpu.schedules.choose_map import launch_map, reshaped_map
 from lanewise.backends.cpu.schedules.launch import Launch, is_short
-from lanewise.backends.cpu.schedules.nest import Nest
+from lanewise.backends.planning import reshape
+from lanewise.backends.planning.nest import Nest
 from lanewise.patterns.work import Map, Pattern, Reduce, Rows
 
 # Separating channels pays only for folds longer than this.
@@ -18,11 +17,9 @@ _LONG_FOLD = 128
 
 def schedule(pattern: Pattern, may_reshape: bool = True) -> Iterator[Launch]:
     nest = Nest(pattern)
-    reduced = [axis for axis in nest.axes if axis.reduced]
-    stored = [axis for axis in nest.axes if not (axis.reduced and isinstance(pattern, Reduce))]
-    if any(axis.extent == 0 for axis in stored):
+    if nest.is_empty:
         return
-    if not isinstance(pattern, Map) and math.prod(axis.extent for axis in reduced) <= 1:
+    if not isinstance(pattern, Map) and nest.terms <= 1:
         yield from schedule(reshape.unroll_folds(nest), may_reshape)
     elif may_reshape and (patterns := _reshaped(nest)):
         for reshaped in patterns:

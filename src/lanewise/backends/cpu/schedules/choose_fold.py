@@ -11,8 +11,8 @@ from lanewise.backends.cpu.schedules.accumulate import DEPTH
 from lanewise.backends.cpu.schedules.across import trace_across, widest_strip
 from lanewise.backends.cpu.schedules.along import trace_along
 from lanewise.backends.cpu.schedules.batched import MOST_ROWS, trace_batched
-from lanewise.backends.cpu.schedules.cursor import Stores, is_folded
-from lanewise.backends.cpu.schedules.grid import Grid, ceil_div
+from lanewise.backends.cpu.schedules.cursor import Stores
+from lanewise.backends.cpu.schedules.grid import Grid
 from lanewise.backends.cpu.schedules.launch import (
     KIB,
     NEAR_CACHE_BYTES,
@@ -22,12 +22,12 @@ from lanewise.backends.cpu.schedules.launch import (
     stores_for,
     task_count,
 )
-from lanewise.backends.cpu.schedules.nest import Nest
 from lanewise.backends.cpu.targets import host_target
+from lanewise.backends.planning.nest import Nest, ceil_div
 from lanewise.lang.traverse import find
 from lanewise.lang.values import Literal
 from lanewise.patterns.elements import Element, Position
-from lanewise.patterns.folds import Fold, PerRow
+from lanewise.patterns.folds import Fold, PerRow, is_folded
 from lanewise.patterns.work import Rows
 
 # With fewer tasks than this, folds are split. That costs a Reduce only one small step, but a Rows

@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 
 from lanewise.backends.cpu.host import CACHE_LINE
-from lanewise.backends.cpu.schedules import reshape
 from lanewise.backends.cpu.schedules.cursor import Stores
-from lanewise.backends.cpu.schedules.grid import Grid, ceil_div
+from lanewise.backends.cpu.schedules.grid import Grid
 from lanewise.backends.cpu.schedules.launch import (
     KIB,
     NEAR_CACHE_BYTES,
@@ -18,8 +17,9 @@ from lanewise.backends.cpu.schedules.launch import (
     stores_for,
     task_count,
 )
-from lanewise.backends.cpu.schedules.nest import Axis, Nest
 from lanewise.backends.cpu.schedules.sweep import ROWS_IN_GROUP, trace_map, trace_row_groups
+from lanewise.backends.planning import reshape
+from lanewise.backends.planning.nest import Axis, Nest, ceil_div
 from lanewise.patterns.work import Map, Pattern
 
 _TRANSPOSE_TILE = 64

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from lanewise.backends.cpu.codegen.fallbacks import legalize
 from lanewise.backends.cpu.host import CACHE_LINE
 from lanewise.backends.cpu.schedules.grid import GridReader
-from lanewise.backends.cpu.schedules.nest import Nest
-from lanewise.backends.cpu.schedules.streams import Access, Stream, Streams
 from lanewise.backends.cpu.targets import Target
+from lanewise.backends.planning.nest import Nest
+from lanewise.backends.planning.streams import Access, Stream, Streams
 from lanewise.lang.builder import Builder
 from lanewise.lang.statements import Primitive
 from lanewise.lang.traverse import rewrite, walk
@@ -19,7 +19,7 @@ from lanewise.lang.types import I64
 from lanewise.lang.values import Literal, Value, minimum, spread
 from lanewise.lang.vectors import Pack, deinterleave, interleave, lane
 from lanewise.patterns.elements import Element, Store
-from lanewise.patterns.folds import PerRow, Total
+from lanewise.patterns.folds import is_folded
 
 # A strided stream is read a lane at a time, so more lanes would only make more code.
 _STRIDED_LANES = 8
@@ -53,11 +53,6 @@ def short_row(
         body(Span(column, lanes))
     with k.when(whole < columns):
         body(Span(whole, lanes, columns - whole))
-
-
-def is_folded(node: Value) -> bool:
-    """Whether a schedule supplies this node's value, having looped for it."""
-    return isinstance(node, Total | PerRow)
 
 
 class Kernel(GridReader):

@@ -17,8 +17,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from lanewise.backends.cpu.schedules.nest import Axis
-from lanewise.backends.cpu.schedules.streams import Streams
+from lanewise.backends.planning.nest import Axis, ceil_div
+from lanewise.backends.planning.streams import Streams
 from lanewise.lang.builder import Builder
 from lanewise.lang.records import WORD, Field, Record, word
 from lanewise.lang.types import I64, POINTER, U64
@@ -26,10 +26,6 @@ from lanewise.lang.values import Literal, Value, convert, minimum
 from lanewise.patterns.elements import Buffer, Element, Parameter
 
 _COORDINATES = 3
-
-
-def ceil_div(dividend: int, divisor: int) -> int:
-    return -(-dividend // divisor)
 
 
 class Header(Record):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from lanewise.backends.cpu.host import last_level_cache_bytes
 from lanewise.backends.cpu.schedules.cursor import Kernel, Stores
-from lanewise.backends.cpu.schedules.grid import Grid, ceil_div
-from lanewise.backends.cpu.schedules.nest import Axis, Nest
+from lanewise.backends.cpu.schedules.grid import Grid
+from lanewise.backends.planning.nest import Axis, Nest, ceil_div
 from lanewise.patterns.elements import Element
 
 KIB = 1024

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from lanewise.backends.cpu.host import CACHE_LINE
 from lanewise.backends.cpu.schedules.cursor import Cursor, Kernel, Span, Stores, short_row
-from lanewise.backends.cpu.schedules.streams import Access
+from lanewise.backends.planning.streams import Access
 from lanewise.lang.types import I64
 from lanewise.lang.values import Literal, Value, convert, minimum, select
 from lanewise.patterns.elements import Store, roots

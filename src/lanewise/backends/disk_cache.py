@@ -5,6 +5,8 @@ from __future__ import annotations
 import hashlib
 import os
 import threading
+from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,12 +17,25 @@ _SUFFIX = ".lwk"
 _DIGEST_BYTES = 32
 _BLOCK_BYTES = 4096
 
+COUNTS: Counter[str] = Counter()
+
 
 def folder() -> Path:
     return Path(os.environ.get("LANEWISE_CACHE_DIR") or platformdirs.user_cache_dir("lanewise"))
 
 
-def read(key: str) -> bytes | None:
+def fetch(recipe: str, compile: Callable[[], bytes]) -> bytes:
+    """The binary for `recipe`, which must settle everything that `compile` produces."""
+    key = hashlib.sha256(recipe.encode()).hexdigest()
+    code = _read(key)
+    if code is None:
+        code = compile()
+        COUNTS["compiled"] += 1
+        _write(key, code)
+    return code
+
+
+def _read(key: str) -> bytes | None:
     with suppress(OSError):
         path = folder() / (key + _SUFFIX)
         with path.open("rb") as file:
@@ -37,7 +52,7 @@ def read(key: str) -> bytes | None:
     return None
 
 
-def write(key: str, code: bytes) -> None:
+def _write(key: str, code: bytes) -> None:
     with suppress(OSError):
         home = folder()
         home.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -8,7 +8,11 @@ from typing import NamedTuple
 
 from lanewise.lang.traverse import walk
 from lanewise.patterns.elements import Element, Parameter, Position, Store, reindex_stores, roots
-from lanewise.patterns.work import Map, Pattern
+from lanewise.patterns.work import Map, Pattern, Reduce
+
+
+def ceil_div(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
 
 
 class Axis(NamedTuple):
@@ -61,6 +65,16 @@ class Nest:
                 self.axes[-1] = self.axes[-1]._replace(extent=self.axes[-1].extent * axis.extent)
             else:
                 self.axes.append(axis)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether nothing is stored. A fold of no terms still has a result."""
+        is_reduce = isinstance(self.pattern, Reduce)
+        return any(axis.extent == 0 and not (axis.reduced and is_reduce) for axis in self.axes)
+
+    @property
+    def terms(self) -> int:
+        return math.prod(axis.extent for axis in self.axes if axis.reduced)
 
     def unit_axis(self) -> Axis:
         """Stands in for an axis that the pattern lacks."""

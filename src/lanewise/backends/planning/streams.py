@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import Enum, auto
 from typing import NamedTuple
 
-from lanewise.backends.cpu.schedules.nest import Axis, Nest
+from lanewise.backends.planning.nest import Axis, Nest
 from lanewise.lang.types import Type
 from lanewise.patterns.elements import Element, Position
 

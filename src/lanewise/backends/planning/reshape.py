@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import reduce
 from operator import methodcaller
 
-from lanewise.backends.cpu.schedules.nest import Axis, Nest
+from lanewise.backends.planning.nest import Axis, Nest
 from lanewise.lang.traverse import find, rewrite
 from lanewise.lang.types import BOOL, Type
 from lanewise.lang.values import Literal, Value, convert

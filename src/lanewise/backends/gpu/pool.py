@@ -1,0 +1,95 @@
+"""Recycles device memory, since a driver's allocation is slow and freeing may wait for the GPU."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections import deque
+from typing import Any, Protocol
+
+from lanewise.tensor.device_array import Memory
+
+_KEPT_BYTES = 2**30
+_KEPT_BLOCKS = 256
+_SMALLEST_BYTES = 256
+
+
+class Allocator(Protocol):
+    def allocate(self, size: int) -> Any: ...
+    def free(self, handle: Any) -> None: ...
+
+
+class Pool:
+    def __init__(self, allocator: Allocator, serves_smaller: bool = False) -> None:
+        """Scratch is held only briefly, so its pool `serves_smaller` needs from larger blocks."""
+        self.peak_bytes, self._serves_smaller = 0, serves_smaller
+        self._allocator, self._held_bytes = allocator, 0
+        self._lock = threading.Lock()
+        self._idle: list[tuple[int, Any]] = []  # Size and handle, the oldest first.
+        # A block can be dropped inside any allocation, even one made under the lock, so it only
+        # joins this queue.
+        self._dropped: deque[tuple[int, Any, bool]] = deque()
+        weakref.finalize(
+            self, _free_all, allocator, self._idle, self._dropped, os.getpid()
+        ).atexit = False
+
+    def take(self, size: int) -> Memory:
+        """A block that returns to the pool when the last reference to it goes."""
+        # Eight sizes to each power of two waste at most an eighth.
+        step = max(1 << max(size.bit_length() - 4, 0), _SMALLEST_BYTES)
+        size = max(-(-size // step), 1) * step
+        with self._lock:
+            self._collect()
+            for place, (held, handle) in reversed(list(enumerate(self._idle))):
+                if held == size or (held > size and self._serves_smaller):
+                    del self._idle[place]
+                    return _Block(handle, held, self)
+            self._trim(0 if self._serves_smaller else _KEPT_BYTES)
+            return _Block(self._allocate(size), size, self)
+
+    def release(self) -> None:
+        with self._lock:
+            self._collect()
+            self._trim(0)
+
+    def _allocate(self, size: int) -> Any:
+        try:
+            handle = self._allocator.allocate(size)
+        except MemoryError:
+            self._trim(0)
+            handle = self._allocator.allocate(size)
+        self._held_bytes += size
+        self.peak_bytes = max(self.peak_bytes, self._held_bytes)
+        return handle
+
+    def _collect(self) -> None:
+        while self._dropped:
+            size, handle, is_reusable = self._dropped.popleft()
+            if is_reusable:
+                self._idle.append((size, handle))
+            else:
+                self._free(size, handle)
+
+    def _trim(self, most_bytes: int) -> None:
+        while len(self._idle) > _KEPT_BLOCKS or sum(size for size, _ in self._idle) > most_bytes:
+            self._free(*self._idle.pop(0))
+
+    def _free(self, size: int, handle: Any) -> None:
+        self._held_bytes -= size
+        self._allocator.free(handle)
+
+
+class _Block(Memory):
+    def __init__(self, handle: Any, size: int, pool: Pool) -> None:
+        super().__init__(handle)
+        self._size, self._pool = size, pool
+
+    def __del__(self) -> None:
+        self._pool._dropped.append((self._size, self.handle, self.is_reusable))
+
+
+def _free_all(allocator: Allocator, idle: list[Any], dropped: deque[Any], process: int) -> None:
+    if os.getpid() == process:
+        for _, handle, *_ in (*idle, *dropped):
+            allocator.free(handle)

@@ -1,0 +1,1 @@
+"""A kernel for each pattern, in terms of work-groups and their threads."""

@@ -1,0 +1,1 @@
+"""What every back end does to a pattern before it picks a schedule."""

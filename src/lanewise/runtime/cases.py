@@ -1,0 +1,40 @@
+"""Describes a call that has passed every check, so that the native entry can run the next."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lanewise.backends.cpu.native.site import CaseBuilder
+from lanewise.runtime.arguments import Arguments
+from lanewise.runtime.plan import Plan
+
+
+def case_for(plan: Plan, arguments: Arguments, keywords: list[str]) -> CaseBuilder | None:
+    """None if some argument is of a kind that the entry cannot check."""
+    case = CaseBuilder(list(arguments.values()), keywords, plan.executable)
+    index = {name: place for place, name in enumerate(arguments)}
+    tensors = list(plan.operands.values())
+    for number, name in enumerate(plan.operands):
+        case.tensor(index[name], number)
+    out: Any = arguments.get("out")
+    if isinstance(out, tuple):
+        case.container(index["out"])
+    for name in arguments:
+        if name not in plan.operands and (name != "out" or out is None):
+            case.option(index[name])
+
+    given = dict(enumerate(tensors))
+    for place, result in enumerate(plan.results):
+        number, item = len(tensors) + place, place if isinstance(out, tuple) else None
+        if (out if item is None else out[item]) is None:
+            case.new_result(result.info, number)
+            if item is not None:
+                case.option(index["out"], item)
+            continue
+        case.tensor(index["out"], number, item, written=True)
+        case.given_result(result.info, index["out"], item)
+        for other, tensor in given.items():
+            may_coincide = other < len(tensors) and plan.may_coincide(tensor, result)
+            case.apart(number, result.info, other, tensor.info, may_coincide)
+        given[number] = result
+    return case if case.is_native else None
