@@ -63,9 +63,11 @@ class Signature:
 
     def take_in(self, arguments: Arguments, *, described: bool = False) -> Arguments:
         """Tensors become `Data`. If `described`, a `TensorInfo` or `Constant` stays as it is."""
-        taken = {}
+        taken: Arguments = {}
         for name, value in arguments.items():
-            if name == "out":
+            if type(value) is DeviceArray and value.is_writable:  # Every GPU call comes this way.
+                taken[name] = value
+            elif name == "out":
                 taken[name] = _take_in_results(value, described)
             elif name not in self.operands:
                 taken[name] = _take_in_option(value)
@@ -167,23 +169,24 @@ def is_host_number(value: Any) -> bool:
 def outline(arguments: Arguments, operands: Collection[str]) -> Hashable | None:
     """Equal for calls that one plan serves. None if an option could change, or is no use."""
 
-    def of(value: Any, is_tensor: bool) -> Hashable:
-        if isinstance(value, tuple):
-            return tuple(of(item, is_tensor) for item in value)
-        if not is_tensor or value is None:
-            return id(type(value)), value
-        if isinstance(value, _NUMBERS):
-            return None, scalar_dtype(value)
-        if isinstance(value, Quantized):
-            return value.quantization, of(value.values, is_tensor)
-        return value.shape, value.dtype, value.strides, value.device
-
     try:
-        key = tuple((n, of(v, n in operands or n == "out")) for n, v in arguments.items())
+        key = tuple([(n, _outline(v, n in operands or n == "out")) for n, v in arguments.items()])
         hash(key)
     except (TypeError, ConfigurationError):
         return None
     return key
+
+
+def _outline(value: Any, is_tensor: bool) -> Hashable:
+    if isinstance(value, (DeviceArray, np.ndarray)) and is_tensor:
+        return value.shape, value.dtype, value.strides, value.device
+    if isinstance(value, tuple):
+        return tuple(_outline(item, is_tensor) for item in value)
+    if not is_tensor or value is None:
+        return id(type(value)), value
+    if isinstance(value, Quantized):
+        return value.quantization, _outline(value.values, is_tensor)
+    return None, scalar_dtype(value)
 
 
 def describe(value: Data | TensorInfo | Constant, name: str, role: Role) -> Tensor:

@@ -60,9 +60,8 @@ class Dispatcher:
         return _as_given(result, kwargs["out"]) if "out" in kwargs else result
 
     def _run(self, arguments: Arguments, keywords: list[str]) -> Any:
-        device = self._signature.device_of(arguments)
         key = outline(arguments, self._signature.operands)
-        plan = self._plans.get(key) or self._plan(arguments, device)
+        plan = self._plans.get(key) or self._plan(arguments, self._signature.device_of(arguments))
         execution = Execution(plan, arguments)
         if execution.is_usual and self._site and (case := case_for(plan, arguments, keywords)):
             self._site.add(case)
@@ -73,7 +72,7 @@ class Dispatcher:
                     del self._plans[next(iter(self._plans))]
         if copies := execution.copy_endangered():
             arguments = arguments | copies
-            execution = Execution(self._plan(arguments, device), arguments)
+            execution = Execution(self._plan(arguments, plan.settings.device), arguments)
         return execution.run()
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lanewise.tensor.intake import Array
 
 _DLPACK_DEVICES = {"cuda": 2, "opencl": 4}
+_BYTE = np.dtype(np.uint8)
 
 
 class Memory:
@@ -40,17 +41,6 @@ class Owner(Protocol):
 class DeviceArray:
     """Made by `lanewise.to_device`, and by operators on such arrays. Its work may be in flight."""
 
-    __slots__ = (
-        "__weakref__",
-        "dtype",
-        "is_writable",
-        "memory",
-        "offset",
-        "owner",
-        "shape",
-        "strides",
-    )
-
     def __init__(
         self,
         owner: Owner,
@@ -63,13 +53,16 @@ class DeviceArray:
     ) -> None:
         self.owner, self.memory, self.offset = owner, memory, offset
         self.shape, self.dtype, self.strides, self.is_writable = shape, dtype, strides, is_writable
+        self.device = owner.name
+        # Of the first element: in the device's memory, or failing that, in its allocation.
+        self.address = offset + (memory.handle if isinstance(memory.handle, int) else 0)
+
+    @staticmethod
+    def of_bytes(owner: Owner, memory: Memory, offset: int, count: int) -> DeviceArray:
+        return DeviceArray(owner, memory, offset, (count,), _BYTE, (1,))
 
     def __repr__(self) -> str:
         return f"<{self.dtype} array of shape {self.shape} on {self.device}>"
-
-    @property
-    def device(self) -> str:
-        return self.owner.name
 
     @property
     def ndim(self) -> int:
@@ -78,12 +71,6 @@ class DeviceArray:
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
-
-    @property
-    def address(self) -> int:
-        """Of the first element: in the device's memory, or failing that, in its allocation."""
-        handle = self.memory.handle
-        return self.offset + (handle if isinstance(handle, int) else 0)
 
     @property
     def is_dense(self) -> bool:
@@ -106,8 +93,10 @@ class DeviceArray:
     def may_overlap(self, other: DeviceArray) -> bool:
         if not (self.memory is other.memory or isinstance(self.memory.handle, int)):
             return False
-        (low, high), (other_low, other_high) = self._span(), other._span()
-        return max(low, other_low) < min(high, other_high)
+        low, high = byte_range(self.shape, self.strides, self.dtype.itemsize)
+        other_low, other_high = byte_range(other.shape, other.strides, other.dtype.itemsize)
+        apart = other.address - self.address
+        return max(low, other_low + apart) < min(high, other_high + apart)
 
     def copy_from(self, source: DeviceArray) -> None:
         """Enqueue the driver's own copy, from a separate dense array that is described alike."""
@@ -180,10 +169,6 @@ class DeviceArray:
         return DeviceArray(
             self.owner, self.memory, offset, shape, self.dtype, strides, self.is_writable
         )
-
-    def _span(self) -> tuple[int, int]:
-        low, high = byte_range(self.shape, self.strides, self.dtype.itemsize)
-        return self.address + low, self.address + high
 
 
 def is_on_cuda(value: object) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 
 def dense_strides(
@@ -16,7 +17,8 @@ def dense_strides(
     return tuple(strides)
 
 
-def byte_range(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> tuple[int, int]:
+@lru_cache(maxsize=1024)
+def byte_range(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> tuple[int, int]:
     """Where a tensor's bytes start and stop, counted from its first element."""
     if 0 in shape:
         return 0, 0

@@ -102,9 +102,7 @@ class Device(ABC):
     def duplicate(self, array: DeviceArray) -> DeviceArray:
         """A copy of every byte that `array` spans, viewed as it is."""
         low, high = byte_range(array.shape, array.strides, array.dtype.itemsize)
-        source = DeviceArray(
-            self, array.memory, array.offset + low, (high - low,), np.dtype(np.uint8), (1,)
-        )
+        source = DeviceArray.of_bytes(self, array.memory, array.offset + low, high - low)
         target = self.empty(TensorInfo(source.shape, source.dtype))
         self.copy(target, source)
         return DeviceArray(self, target.memory, -low, array.shape, array.dtype, array.strides)

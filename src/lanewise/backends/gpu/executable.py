@@ -65,18 +65,20 @@ def _source(layout: Layout, dialect: Dialect) -> str:
 
 
 class _Step(NamedTuple):
+    """A run's memory is a list: its arrays, then its scratch block, then the constants."""
+
     kernel: Any
     groups: int
     group_size: int
-    buffers: Sequence[Buffer]
+    pointers: Sequence[int]  # Each as a place in that list.
     words: Array
-    offsets: Sequence[tuple[int, Buffer]]  # The words to which a buffer's own offset is added.
-    host_numbers: Sequence[Element]  # The last words.
+    offsets: Sequence[tuple[int, int]]  # Words, and the places whose own offset they lack.
+    host_numbers: Sequence[tuple[int, int, Element]]  # Words, and where to read them.
 
 
 class _Program(NamedTuple):
     steps: Sequence[_Step]
-    scratch_offsets: Mapping[Buffer, int]
+    constants: Sequence[DeviceArray]
     workspace: int
 
 
@@ -93,7 +95,6 @@ class Executable:
     ) -> None:
         self._patterns, self._buffers, self._on_host = patterns, buffers, on_host
         self._device, self._scratch = device, scratch
-        self._constants: dict[Buffer, DeviceArray] = {}
         self._programs = {True: self._compile(aligned=True)}
         self.workspace = self._programs[True].workspace
 
@@ -101,57 +102,71 @@ class Executable:
         if self.workspace:
             self._scratch.take(self.workspace)
 
-    def run(self, arrays: Sequence[DeviceArray | Array]) -> None:
+    def run(self, arrays: Sequence[Any]) -> None:
         """Enqueue the work, on arrays that the caller has checked."""
-        device, given = self._device, dict(zip(self._buffers, arrays, strict=True))
+        device = self._device
         device.require_own_process()
-        on_device = {b: a for b, a in given.items() if isinstance(a, DeviceArray)}
-        aligned = all(array.address % VECTOR_BYTES == 0 for array in on_device.values())
+        on_device = [array for array in arrays if isinstance(array, DeviceArray)]
+        aligned = not any(array.address % VECTOR_BYTES for array in on_device)
         if aligned not in self._programs:
             self._programs[aligned] = self._compile(aligned)
-        program = self._programs[aligned]
+        steps, constants, workspace = self._programs[aligned]
 
-        places = {b: (a.memory.handle, a.offset) for b, a in (on_device | self._constants).items()}
-        if program.workspace:
-            scratch = self._scratch.take(program.workspace)  # Held until every step is enqueued.
-            places.update((b, (scratch.handle, at)) for b, at in program.scratch_offsets.items())
-        for step in program.steps:
+        # The scratch is held until every step is enqueued.
+        scratch = (
+            DeviceArray.of_bytes(device, self._scratch.take(workspace), 0, workspace)
+            if workspace
+            else None
+        )
+        places: list[Any] = [*arrays, scratch, *constants]
+        for step in steps:
             words = step.words.copy()
-            for index, buffer in step.offsets:
-                words[index] += places[buffer][1]
-            for index, number in enumerate(step.host_numbers, len(words) - len(step.host_numbers)):
-                words[index] = _word(number.type, _part(given[number.buffer], number))
-            handles = [places[buffer][0] for buffer in step.buffers]
+            for word, place in step.offsets:
+                if offset := places[place].offset:
+                    words[word] += offset
+            for word, place, number in step.host_numbers:
+                words[word] = _word(number.type, _part(places[place], number))
+            handles = [places[place].memory.handle for place in step.pointers]
             device.launch(step.kernel, step.groups, step.group_size, handles, words)
-        device.finish_run(list(on_device.values()))
+        device.finish_run(on_device)
 
     def _compile(self, aligned: bool) -> _Program:
-        device, steps, scratch_offsets, workspace = self._device, [], {}, 0
-        for layout in _layouts(self._patterns, device.limits, self._on_host, aligned):
-            for buffer in layout.buffers:
-                if buffer.role is Role.SCRATCH and buffer not in scratch_offsets:
-                    scratch_offsets[buffer] = workspace
-                    workspace += ceil_div(buffer.nbytes, _SCRATCH_ALIGNMENT) * _SCRATCH_ALIGNMENT
-                elif buffer.contents is not None and buffer not in self._constants:
-                    self._constants[buffer] = device.write(buffer.contents)
-            steps.append(self._step(layout))
-        return _Program(steps, scratch_offsets, workspace)
+        layouts = _layouts(self._patterns, self._device.limits, self._on_host, aligned)
+        places = {buffer: place for place, buffer in enumerate(self._buffers)}
+        starts: dict[Buffer, int] = {}
+        constants: list[DeviceArray] = []
+        workspace, scratch_place = 0, len(self._buffers)
+        for buffer in dict.fromkeys(buffer for layout in layouts for buffer in layout.buffers):
+            if buffer.role is Role.SCRATCH:
+                places[buffer], starts[buffer] = scratch_place, workspace
+                workspace += ceil_div(buffer.nbytes, _SCRATCH_ALIGNMENT) * _SCRATCH_ALIGNMENT
+            elif buffer.contents is not None:
+                constants.append(self._device.write(buffer.contents))
+                places[buffer] = scratch_place + len(constants)
+        return _Program(
+            [self._step(layout, places, starts) for layout in layouts], constants, workspace
+        )
 
-    def _step(self, layout: Layout) -> _Step:
+    def _step(
+        self, layout: Layout, places: Mapping[Buffer, int], starts: Mapping[Buffer, int]
+    ) -> _Step:
         device, launch, names = self._device, layout.launch, list(layout.sizes)
         words = [*layout.sizes.values(), *(_word(p.type, p.number) for p in layout.nest.parameters)]
+        offsets = []
+        for stream, first in enumerate(layout.streams.firsts):
+            if first.buffer in layout.buffers:
+                word = names.index(("offset", stream))
+                words[word] += starts.get(first.buffer, 0)
+                offsets.append((word, places[first.buffer]))
+        numbers = enumerate(layout.host_numbers, len(words))
         return _Step(
             kernel=device.kernel(layout.key, lambda: _source(layout, device.dialect)),
             groups=launch.groups,
             group_size=launch.group_size,
-            buffers=layout.buffers,
+            pointers=[places[buffer] for buffer in layout.buffers],
             words=np.array(words + [0] * len(layout.host_numbers), np.int64),
-            offsets=[
-                (names.index(("offset", stream)), first.buffer)
-                for stream, first in enumerate(layout.streams.firsts)
-                if first.buffer in layout.buffers
-            ],
-            host_numbers=layout.host_numbers,
+            offsets=offsets,
+            host_numbers=[(word, places[number.buffer], number) for word, number in numbers],
         )
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from lanewise.backends.gpu.device import Limits
-from lanewise.backends.gpu.schedules.elements import launch_map
 from lanewise.backends.gpu.schedules.folds import launch_folds
 from lanewise.backends.gpu.schedules.kernel import Launch
+from lanewise.backends.gpu.schedules.maps import launch_map
 from lanewise.backends.planning import reshape
 from lanewise.backends.planning.nest import Nest
 from lanewise.patterns.work import Map, Pattern, Reduce, Rows
