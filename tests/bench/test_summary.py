@@ -1,8 +1,9 @@
 import pytest
 
 from lanewise.bench import Band
+from lanewise.bench.fusions import compare
 from lanewise.bench.results import Bandwidth, Outcome, RowResult, Status
-from lanewise.bench.summary import summarize, worst
+from lanewise.bench.summary import beyond_cache, summarize, worst
 
 
 def row(operator: str, band: Band, seconds: float, footprint: int = 10) -> RowResult:
@@ -31,7 +32,7 @@ ROWS = [
 
 
 def test_means_are_geometric_and_stay_within_a_band() -> None:
-    *parts, total = summarize(ROWS, cache_bytes=100)
+    *parts, total = summarize(ROWS, beyond_cache(ROWS, cache_bytes=100))
     assert [group.operator for group in parts] == ["overhead", "multiply", "reduce"]
     assert (total.operator, total.band, total.rows) == ("all", Band.LARGE, 2)
     assert total.configured_ratio == pytest.approx(4)
@@ -40,7 +41,7 @@ def test_means_are_geometric_and_stay_within_a_band() -> None:
 
 
 def test_bandwidth_counts_only_beyond_the_cache() -> None:
-    _, cached, _, total = summarize(ROWS, cache_bytes=100)
+    _, cached, _, total = summarize(ROWS, beyond_cache(ROWS, cache_bytes=100))
     assert cached.bandwidth_share is None
     assert total.rows_beyond_cache == 1
     assert total.bandwidth_share == pytest.approx(0.5)
@@ -48,3 +49,11 @@ def test_bandwidth_counts_only_beyond_the_cache() -> None:
 
 def test_the_worst_rows_come_first() -> None:
     assert [result.operator for result in worst(ROWS, 2)] == ["reduce", "multiply"]
+
+
+def test_a_fusion_meets_each_peer_in_each_band() -> None:
+    tiny, _, slower, faster = compare("fused", ROWS, ["A", "B"])
+    assert (tiny.band, tiny.rows, slower.band, slower.rows) == (Band.TINY, 1, Band.LARGE, 2)
+    assert (slower.peer, slower.configured_ratio) == ("A", pytest.approx(4.5))
+    assert (faster.peer, faster.configured_ratio) == ("B", pytest.approx(4))
+    assert (faster.lowest_configured_ratio, faster.lowest_called_ratio) == (2, 1)

@@ -18,6 +18,12 @@ def _restore_threads() -> Iterator[None]:
     lw.set_threads(threads)
 
 
+@pytest.fixture
+def opencl() -> str:
+    names = [name for name in lw.devices() if name.startswith("opencl")]
+    return names[0] if names else pytest.skip("needs an OpenCL device")
+
+
 def bench(*arguments: str | Path) -> Result:
     brief = ["--peers", "numpy", "--rounds", "1", "--iterations", "1"]
     return CliRunner().invoke(app, ["bench", *brief, *map(str, arguments)])
@@ -47,10 +53,32 @@ def test_table_and_json(tmp_path: Path) -> None:
 
     report = json.loads(path.read_text())
     assert report["machine"]["threads"] == 1
+    assert report["device"] == "cpu"
     assert report["versions"]["Lanewise"] == lw.__version__
     assert report["summary"][0]["band"] == "tiny"
     for row in report["rows"]:
         assert row["called_ratio"] == row["best_peer"]["seconds"] / row["called"]["seconds"]
+
+
+def test_a_device_is_named_in_the_table_and_the_json(opencl: str, tmp_path: Path) -> None:
+    path = tmp_path / "results.json"
+    result = bench("-k", "overhead", "--device", "opencl", "--peers", "none", "--json", path)
+    assert result.exit_code == 0, result.output
+    assert f"Device {opencl}" in result.output
+    assert json.loads(path.read_text())["device"] == opencl
+
+
+def test_a_cpu_peer_is_refused_on_a_device(opencl: str) -> None:
+    result = bench("-k", "overhead", "--device", opencl)
+    assert result.exit_code == 1
+    assert f"no peer runs on {opencl}" in result.output
+
+
+def test_a_wrong_answer_on_a_device_fails_the_command(opencl: str, tmp_path: Path) -> None:
+    path = edited_example(tmp_path, "a * lw.math.tanh(b)", "a + b")
+    result = bench("--fixtures", path, "-b", "small", "--device", opencl, "--peers", "none")
+    assert result.exit_code == 1
+    assert "called: element" in result.output
 
 
 def test_no_peers() -> None:
@@ -83,6 +111,7 @@ def test_a_misspelt_parameter_is_named(tmp_path: Path) -> None:
     [
         (["-k", "nothing"], "no row matches"),
         (["--peers", "fortran"], "got 'fortran'"),
+        (["--device", "abacus"], "abacus"),
         (["--fixtures", "absent.py"], "must be a Python file"),
         (["--json", "absent/results.json"], "writable folder"),
     ],

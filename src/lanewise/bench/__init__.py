@@ -5,6 +5,7 @@ from lanewise.bench.calls import Call, Way
 from lanewise.bench.datasets import Dataset, case, column, shapes
 from lanewise.bench.expected import Expected, expect
 from lanewise.bench.fixture import Fixture, Shape
+from lanewise.bench.formula import Formula
 from lanewise.bench.invocation import Invocation
 from lanewise.bench.onnx_graph import OnnxGraph
 from lanewise.bench.runner import measure
@@ -16,6 +17,7 @@ __all__ = [
     "Dataset",
     "Expected",
     "Fixture",
+    "Formula",
     "Invocation",
     "OnnxGraph",
     "Schedule",

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lanewise.bench.invocation import stored
+from lanewise.bench.invocation import fetched
 
 # Larger results are checked at both ends and at random places between.
 _SAMPLES = 1 << 14
@@ -38,7 +38,7 @@ class Expected:
 
     def mismatch(self, result: object) -> str | None:
         """What is wrong with `result`, if anything. Any type and shape of the right size do."""
-        array = np.asarray(stored(result))
+        array = fetched(result)
         if array.size != math.prod(self.shape):
             return f"has shape {array.shape}, expected {self.shape}"
         got = _sample(array, self.positions)

@@ -18,6 +18,7 @@ from lanewise.bench.bands import Band
 from lanewise.bench.calls import Way
 from lanewise.bench.datasets import Dataset
 from lanewise.bench.expected import Expected
+from lanewise.bench.formula import Formula
 from lanewise.bench.invocation import Invocation
 from lanewise.bench.onnx_graph import OnnxGraph
 
@@ -73,6 +74,14 @@ class Fixture(ABC):
         """Models for the peers that run them."""
         return ()
 
+    def torch_formula(self) -> Formula | None:
+        """The row as a user of PyTorch would write it. On a device it runs eager and compiled."""
+        return None
+
+    def torch_kernels(self) -> Iterable[Formula]:
+        """Other ways that eager PyTorch may find faster on a device."""
+        return ()
+
     def random(
         self, shape: Shape, dtype: str = "float32", low: float = -1, high: float = 2
     ) -> NDArray[Any]:
@@ -110,6 +119,11 @@ class Fixture(ABC):
             if field.name not in ("shape", "dtype") and getattr(self, field.name) != field.default
         )
         return " ".join([self.operator, "x".join(map(str, self.shape)), self.dtype, *extras])
+
+    @property
+    def fusion(self) -> str | None:
+        """A heading under which a device's summary compares this row with each peer in turn."""
+        return None
 
     @property
     def tensor_shape(self) -> Shape:

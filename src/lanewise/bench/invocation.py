@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -35,6 +35,30 @@ class Invocation:
     named_operands: Mapping[str, object] = field(default_factory=dict)
     options: Mapping[str, object] = field(default_factory=dict)
 
+    def to_device(self, device: str) -> Invocation:
+        """The same call on copies of its tensors. One that is given twice is copied once."""
+        copies: dict[int, object] = {}
+
+        def move(value: object) -> object:
+            if isinstance(value, np.ndarray | lw.Quantized) and id(value) not in copies:
+                copies[id(value)] = lw.to_device(value, device)
+            return copies.get(id(value), value)
+
+        return replace(
+            self,
+            operands=tuple(map(move, self.operands)),
+            named_operands={name: move(value) for name, value in self.named_operands.items()},
+            out=tuple(map(move, self.out)) if isinstance(self.out, tuple) else move(self.out),
+        )
+
+    def fill_results(self, value: int) -> None:
+        for array in self.results:
+            if isinstance(array, lw.DeviceArray):
+                filled = np.full_like(array.numpy(), value)
+                array.copy_from(lw.to_device(filled, array.device))
+            else:
+                array.fill(value)
+
     def configured(self) -> Way:
         """Configure now, and time `run` into `out`."""
         configured = self.operator.configure(
@@ -49,7 +73,7 @@ class Invocation:
         return Way(call, name="called")
 
     @property
-    def results(self) -> list[NDArray[Any]]:
+    def results(self) -> list[NDArray[Any] | lw.DeviceArray]:
         return _arrays(self.out if isinstance(self.out, tuple) else [self.out])
 
     @property
@@ -61,11 +85,22 @@ class Invocation:
     def bytes_written(self) -> int:
         return sum(array.nbytes for array in self.results)
 
+    @property
+    def footprint(self) -> int:
+        return self.bytes_read + self.bytes_written
 
-def stored(tensor: object) -> object:
+
+def fetched(tensor: object) -> NDArray[Any]:
+    """A result's stored values, in the host's memory."""
+    values = _stored(tensor)
+    return values.numpy() if isinstance(values, lw.DeviceArray) else np.asarray(values)
+
+
+def _stored(tensor: object) -> object:
     """The integers behind a quantized tensor; anything else as it is."""
     return tensor.values if isinstance(tensor, lw.Quantized) else tensor
 
 
-def _arrays(arguments: Iterable[object]) -> list[NDArray[Any]]:
-    return [array for array in map(stored, arguments) if isinstance(array, np.ndarray)]
+def _arrays(arguments: Iterable[object]) -> list[NDArray[Any] | lw.DeviceArray]:
+    stored = map(_stored, arguments)
+    return [array for array in stored if isinstance(array, np.ndarray | lw.DeviceArray)]

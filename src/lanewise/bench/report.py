@@ -13,10 +13,16 @@ from pathlib import Path
 import numpy as np
 
 import lanewise as lw
+from lanewise.bench.fixture import Fixture
+from lanewise.bench.fusions import Comparison, compare
 from lanewise.bench.peers import Peer
 from lanewise.bench.results import RowResult
-from lanewise.bench.summary import Group, summarize
+from lanewise.bench.summary import Group, beyond_cache, summarize
 from lanewise.bench.timing import Schedule
+from lanewise.bench.venue import HOST, Venue
+
+# A main tensor this large is taken to be beyond any device's caches.
+DEVICE_STREAMING_BYTES = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -42,14 +48,39 @@ class Machine:
 @dataclass(frozen=True)
 class Report:
     machine: Machine
+    venue: Venue
     peers: Sequence[Peer]
     schedule: Schedule
     seed: int | None
+    fixtures: Sequence[Fixture]
     rows: Sequence[RowResult]
+    """One for each fixture."""
+
+    @property
+    def on_device(self) -> bool:
+        return self.venue is not HOST
+
+    @property
+    def streaming(self) -> list[RowResult]:
+        """The rows so large that memory's bandwidth is their limit."""
+        if not self.on_device:
+            return beyond_cache(self.rows, self.machine.last_level_cache_bytes)
+        pairs = zip(self.fixtures, self.rows, strict=True)
+        return [row for fixture, row in pairs if fixture.tensor_bytes >= DEVICE_STREAMING_BYTES]
+
+    @property
+    def fusions(self) -> list[Comparison]:
+        """On a device, each fusion against each peer."""
+        members: dict[str, list[RowResult]] = {}
+        for fixture, row in zip(self.fixtures, self.rows, strict=True):
+            if self.on_device and fixture.fusion:
+                members.setdefault(fixture.fusion, []).append(row)
+        peers = [peer.title for peer in self.peers]
+        return [each for name, rows in members.items() for each in compare(name, rows, peers)]
 
     @property
     def summary(self) -> list[Group]:
-        return summarize(self.rows, self.machine.last_level_cache_bytes)
+        return summarize(self.rows, self.streaming)
 
     @property
     def versions(self) -> dict[str, str]:
@@ -65,10 +96,12 @@ class Report:
         """Replace `path` in one step, so that a reader never finds half a report."""
         document = {
             "machine": asdict(self.machine),
+            "device": self.venue.name,
             "versions": self.versions,
             "schedule": asdict(self.schedule),
             "seed": self.seed,
             "summary": [asdict(group) for group in self.summary],
+            "fusions": [asdict(comparison) for comparison in self.fusions],
             "rows": [_describe(row) for row in self.rows],
         }
         partial = path.with_name(f".{path.name}.{os.getpid()}.partial")

@@ -29,6 +29,10 @@ class Outcome:
     seconds: float | None = None
     problem: str | None = None
 
+    def lead_over(self, other: Outcome | None) -> float | None:
+        """The other's time over this one's, if both were timed."""
+        return other.seconds / self.seconds if other and other.seconds and self.seconds else None
+
 
 @dataclass(frozen=True)
 class Bandwidth:
@@ -70,21 +74,17 @@ class RowResult:
 
     @property
     def configured_ratio(self) -> float | None:
-        return self._ratio(self.configured)
+        return self.configured.lead_over(self.best_peer)
 
     @property
     def called_ratio(self) -> float | None:
-        return self._ratio(self.called)
+        return self.called.lead_over(self.best_peer)
 
     @property
     def bandwidth_share(self) -> float | None:
         if not self.configured.seconds:
             return None
         return self.footprint / self.configured.seconds / self.bandwidth.bytes_per_second
-
-    def _ratio(self, ours: Outcome) -> float | None:
-        best = self.best_peer
-        return best.seconds / ours.seconds if best and best.seconds and ours.seconds else None
 
 
 def _fastest(outcomes: Iterable[Outcome]) -> Outcome:

@@ -6,9 +6,8 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 
-import lanewise as lw
-from lanewise.bench.bandwidth import Probe
 from lanewise.bench.calls import Way
 from lanewise.bench.expected import mismatch
 from lanewise.bench.fixture import Fixture
@@ -17,38 +16,40 @@ from lanewise.bench.invocation import Invocation
 from lanewise.bench.peers import Peer
 from lanewise.bench.results import Bandwidth, Outcome, RowResult, Status
 from lanewise.bench.timing import Schedule, race
+from lanewise.bench.venue import HOST, Venue
 
 _OURS = "Lanewise"
 
 
-def measure(row: Fixture, peers: Sequence[Peer], schedule: Schedule) -> RowResult:
+def measure(
+    row: Fixture, peers: Sequence[Peer], schedule: Schedule, venue: Venue = HOST
+) -> RowResult:
     """Time Lanewise, the peers and a bandwidth probe on one row, in the same rounds."""
     with _set_up(row, peers) as fixture:
-        invocation = fixture.run()
+        invocation = venue.load(fixture.run())
         judge = _Judge(fixture, invocation)
         configured = judge.admit(_OURS, "configured", invocation.configured)
         called = judge.admit(_OURS, "called", invocation.called)
         others = [entry for peer in peers for entry in judge.admit_peer(peer)]
 
-        footprint = invocation.bytes_read + invocation.bytes_written
-        probe = Probe.nearest(invocation.bytes_read, invocation.bytes_written)
         ours = [entry.way for entry in (configured, called) if entry.way]
         rivals = [entry.way for entry in others if entry.way]
-        with probe.ways(footprint, lw.get_threads()) as probes:
+        with venue.stream(invocation) as stream:
             meter = InterferenceMeter()
-            seconds = race([*probes, *ours, *rivals], rivals, schedule, fixture.sync)
+            lap = partial(venue.lap, fixture.sync)
+            seconds = race([*stream.ways, *ours, *rivals], rivals, schedule, lap)
             interference = meter.cores()
 
-    speed = probe.bytes_moved(footprint) / min(seconds[way] for way in probes)
+    speed = stream.bytes_moved / min(seconds[way] for way in stream.ways)
     return RowResult(
         name=row.name,
         operator=row.operator,
         band=row.band,
-        footprint=footprint,
+        footprint=invocation.footprint,
         configured=configured.timed(seconds),
         called=called.timed(seconds),
         peers=tuple(entry.timed(seconds) for entry in others),
-        bandwidth=Bandwidth(probe.name, speed),
+        bandwidth=Bandwidth(stream.name, speed),
         interference=interference,
     )
 
@@ -82,7 +83,7 @@ class _Judge:
 
     def __init__(self, fixture: Fixture, invocation: Invocation) -> None:
         self._fixture = fixture
-        self._results = invocation.results
+        self._invocation = invocation
         self._expected = fixture.reference()
 
     def admit_peer(self, peer: Peer) -> list[_Entry]:
@@ -96,8 +97,7 @@ class _Judge:
 
     def admit(self, library: str, name: str, build: Callable[[], Way]) -> _Entry:
         # The results' buffers are shared, and still hold the last contender's right answer.
-        for array in self._results:
-            array.fill(113)
+        self._invocation.fill_results(113)
         try:
             way = build()
             problem = mismatch(way.result(self._fixture.sync), self._expected)

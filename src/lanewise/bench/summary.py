@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from lanewise.bench.bands import Band
@@ -24,21 +24,24 @@ class Group:
     lowest_configured_ratio: float | None
     rows_beyond_cache: int
     bandwidth_share: float | None
-    """Over the rows beyond the last-level cache, as is the lowest."""
+    """Over the rows that stream from memory, as is the lowest."""
     lowest_bandwidth_share: float | None
 
 
-def summarize(rows: Sequence[RowResult], cache_bytes: int) -> list[Group]:
-    """For each band, a group per operator and, if there are several, one of them all."""
+def summarize(rows: Sequence[RowResult], streaming: Collection[RowResult]) -> list[Group]:
+    """For each band, a group per operator and, if there are several, one of them all.
+
+    Only the rows that are also in `streaming` count towards the bandwidth share.
+    """
     groups = []
     for band in Band:
         members = [row for row in rows if row.band is band]
         operators = dict.fromkeys(row.operator for row in members)
         for operator in operators:
             own = [row for row in members if row.operator == operator]
-            groups.append(_group(operator, band, own, cache_bytes))
+            groups.append(_group(operator, band, own, streaming))
         if len(operators) > 1:
-            groups.append(_group(ALL_OPERATORS, band, members, cache_bytes))
+            groups.append(_group(ALL_OPERATORS, band, members, streaming))
     return groups
 
 
@@ -53,8 +56,10 @@ def beyond_cache(rows: Iterable[RowResult], cache_bytes: int) -> list[RowResult]
     return [row for row in rows if row.footprint > cache_bytes]
 
 
-def _group(operator: str, band: Band, rows: Sequence[RowResult], cache_bytes: int) -> Group:
-    streaming = beyond_cache(rows, cache_bytes)
+def _group(
+    operator: str, band: Band, rows: Sequence[RowResult], streaming: Collection[RowResult]
+) -> Group:
+    streaming = [row for row in rows if row in streaming]
     configured = [row.configured_ratio for row in rows if row.configured_ratio]
     called = [row.called_ratio for row in rows if row.called_ratio]
     shares = [row.bandwidth_share for row in streaming if row.bandwidth_share]
@@ -62,14 +67,14 @@ def _group(operator: str, band: Band, rows: Sequence[RowResult], cache_bytes: in
         operator=operator,
         band=band,
         rows=len(rows),
-        configured_ratio=_mean(configured),
-        called_ratio=_mean(called),
+        configured_ratio=geometric_mean(configured),
+        called_ratio=geometric_mean(called),
         lowest_configured_ratio=min(configured, default=None),
         rows_beyond_cache=len(streaming),
-        bandwidth_share=_mean(shares),
+        bandwidth_share=geometric_mean(shares),
         lowest_bandwidth_share=min(shares, default=None),
     )
 
 
-def _mean(values: Sequence[float]) -> float | None:
+def geometric_mean(values: Sequence[float]) -> float | None:
     return statistics.geometric_mean(values) if values else None

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from lanewise.bench.calls import Way
@@ -40,9 +41,12 @@ QUICK = Schedule(rounds=2, warm_up_seconds=0.002, batch_seconds=0.003)
 
 
 def race(
-    ways: Sequence[Way], rivals: Collection[Way], schedule: Schedule, sync: Callable[[], None]
+    ways: Sequence[Way],
+    rivals: Collection[Way],
+    schedule: Schedule,
+    lap: Callable[[Way, int], float],
 ) -> dict[Way, float]:
-    """The median seconds per call of each way.
+    """The median seconds per call of each way, as `lap` times so many calls of it.
 
     Of `rivals` only the fastest matters, so those far behind it leave after the first rounds.
     """
@@ -52,7 +56,7 @@ def race(
         for index in range(schedule.rounds):
             for way in running:
                 wait_for_idle_threads()
-                laps[way] += _batch(way, schedule, sync)
+                laps[way] += _batch(partial(lap, way), schedule)
             limit = _HOPELESS * min((statistics.median(laps[way]) for way in rivals), default=0)
             if index == 0:
                 limit = max(limit, _SLOW_SECONDS)
@@ -77,13 +81,7 @@ def _others_may_be_running() -> bool:
     return running > 1
 
 
-def _batch(way: Way, schedule: Schedule, sync: Callable[[], None]) -> list[float]:
-    def lap(count: int) -> float:
-        start = time.perf_counter()
-        way.repeat(count)
-        sync()
-        return (time.perf_counter() - start) / count
-
+def _batch(lap: Callable[[int], float], schedule: Schedule) -> list[float]:
     # Warming up wakes the workers and fills the caches. It also tells how long a call takes.
     deadline = time.perf_counter() + schedule.warm_up_seconds
     estimate = lap(1)

@@ -12,10 +12,11 @@ from typer import Option
 
 import lanewise as lw
 from lanewise.bench import Band, Fixture, Schedule, measure, sweep
-from lanewise.bench.peers import PEERS, Peer, start_peers
+from lanewise.bench.peers import CUDA_PEERS, PEERS, Peer, start_peers
 from lanewise.bench.report import Machine, Report
 from lanewise.bench.results import RowResult
 from lanewise.bench.timing import QUICK
+from lanewise.bench.venue import Venue, find_venue
 from lanewise.cli.tables import render
 from lanewise.cli.text import format_bytes, plain_console
 
@@ -34,9 +35,15 @@ def bench(
     seed: Annotated[
         int | None, Option(help="Move every row to a nearby shape that this number picks.")
     ] = None,
+    device: Annotated[
+        str, Option(help="Where to run, such as opencl or cuda:1. `lanewise info` lists them.")
+    ] = "cpu",
     peers: Annotated[
         str | None,
-        Option(help=f"Any of {', '.join(PEERS)}, with commas, or none. Default: all installed."),
+        Option(
+            help=f"Any of {', '.join(PEERS)} (on CUDA: {', '.join(CUDA_PEERS)}), with commas, "
+            "or none. Default: all installed."
+        ),
     ] = None,
     threads: Annotated[int | None, Option(min=1, help="Threads for every library.")] = None,
     rounds: Annotated[int | None, Option(min=1, help="Interleaved rounds for each row.")] = None,
@@ -61,14 +68,15 @@ def bench(
 
     if threads:
         lw.set_threads(threads)
-    libraries = start_peers(_peer_names(peers), lw.get_threads())
+    venue = find_venue(device)
+    libraries = start_peers(_peer_names(peers), lw.get_threads(), venue.name)
     schedule = QUICK if quick else Schedule()
     schedule = dataclasses.replace(
         schedule, rounds=rounds or schedule.rounds, iterations=iterations
     )
-    results = _measure_all(rows, libraries, schedule)
+    results = _measure_all(rows, libraries, schedule, venue)
 
-    report = Report(Machine.current(), libraries, schedule, seed, results)
+    report = Report(Machine.current(), venue, libraries, schedule, seed, rows, results)
     console = plain_console()
     console.print(*render(report, console.width), sep="\n")
     if json_path:
@@ -96,7 +104,7 @@ def _peer_names(option: str | None) -> list[str] | None:
 
 
 def _measure_all(
-    rows: Sequence[Fixture], peers: Sequence[Peer], schedule: Schedule
+    rows: Sequence[Fixture], peers: Sequence[Peer], schedule: Schedule, venue: Venue
 ) -> list[RowResult]:
     console = plain_console(stderr=True)
     progress = Progress(
@@ -114,7 +122,7 @@ def _measure_all(
         task = progress.add_task("", total=len(rows))
         for row in rows:
             progress.update(task, completed=len(results), description=row.name, refresh=True)
-            results.append(measure(row, peers, schedule))
+            results.append(measure(row, peers, schedule, venue))
     return results
 
 

@@ -7,7 +7,7 @@ from lanewise.cli.text import format_bytes, plain_console
 
 
 def info() -> None:
-    """Show the target, the threads and the kernel cache."""
+    """Show the target, the threads, the devices and the kernel cache."""
     system = lw.system_info()
     used, limit = format_bytes(system.cache_bytes), format_bytes(system.cache_limit_bytes)
     facts = {
@@ -17,6 +17,7 @@ def info() -> None:
         "Target": system.target,
         "Supported targets": ", ".join(system.supported_targets),
         "Threads": str(system.threads),
+        "Devices": ", ".join(lw.devices()),
         "Kernel cache": str(system.cache_dir),
         "Cached kernels": f"{system.cache_entries} ({used} of {limit})",
     }

@@ -7,10 +7,11 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from lanewise.bench.fusions import Comparison
 from lanewise.bench.interference import DISTURBING_CORES
-from lanewise.bench.report import Report
+from lanewise.bench.report import DEVICE_STREAMING_BYTES, Report
 from lanewise.bench.results import Outcome, RowResult, Status
-from lanewise.bench.summary import ALL_OPERATORS, Group, beyond_cache, worst
+from lanewise.bench.summary import ALL_OPERATORS, Group, worst
 from lanewise.cli.text import format_bytes, format_ratio, format_seconds, format_share
 
 _OURS = ("Configured", "Called")
@@ -23,17 +24,13 @@ _PEER_WIDTH, _OTHER_WIDTH = 9, 90
 
 def render(report: Report, width: int) -> Iterator[RenderableType]:
     """Every row, those that most need attention, the summary, and the conditions."""
-    machine = report.machine
     peers = [peer.title for peer in report.peers]
     rows_table = _wide_rows if width >= _OTHER_WIDTH + _PEER_WIDTH * len(peers) else _narrow_rows
     yield rows_table("All rows", report.rows, peers)
     lowest = worst(report.rows)
     if 0 < len(lowest) < len(report.rows):
         yield rows_table("Lowest configured ratios", lowest, peers)
-    if streaming := beyond_cache(report.rows, machine.last_level_cache_bytes):
-        yield _streaming(streaming)
-    yield _summary(report.summary)
-    yield f"{machine.processor}, target {machine.target}, threads {machine.threads}"
+    yield from _device_summary(report) if report.on_device else _host_summary(report)
     yield ", ".join(f"{name} {version}" for name, version in report.versions.items())
     if disturbed := sum(row.interference > DISTURBING_CORES for row in report.rows):
         yield Text(
@@ -41,6 +38,26 @@ def render(report: Report, width: int) -> Iterator[RenderableType]:
             "Measure again on an idle machine.",
             "yellow",
         )
+
+
+def _host_summary(report: Report) -> Iterator[RenderableType]:
+    machine = report.machine
+    if report.streaming:
+        yield _streaming("Beyond the last-level cache", report.streaming)
+    yield _summary(report.summary, "Beyond\ncache")
+    yield f"{machine.processor}, target {machine.target}, threads {machine.threads}"
+
+
+def _device_summary(report: Report) -> Iterator[RenderableType]:
+    size = format_bytes(DEVICE_STREAMING_BYTES)
+    if report.streaming:
+        yield _streaming(f"Tensors of {size} and more", report.streaming)
+    yield _summary(report.summary, f"{size}\nand more")
+    if report.fusions:
+        yield _fusions(report.fusions)
+    yield f"Device {report.venue.name}, timed with its events; host {report.machine.processor}"
+    if not report.peers:
+        yield "No peer ran. PyTorch is the only one on a device, and needs CUDA."
 
 
 def _table(title: str, labels: Sequence[str], figures: Sequence[str]) -> Table:
@@ -82,8 +99,8 @@ def _verdicts(row: RowResult) -> list[Text]:
     return [_ratio(row.configured_ratio), _ratio(row.called_ratio), share]
 
 
-def _streaming(rows: Sequence[RowResult]) -> Table:
-    table = _table("Beyond the last-level cache", ["Row", "Probe"], ["Moved", "Bandwidth", "Share"])
+def _streaming(title: str, rows: Sequence[RowResult]) -> Table:
+    table = _table(title, ["Row", "Probe"], ["Moved", "Bandwidth", "Share"])
     for row in rows:
         table.add_row(
             row.name,
@@ -95,11 +112,11 @@ def _streaming(rows: Sequence[RowResult]) -> Table:
     return table
 
 
-def _summary(groups: Sequence[Group]) -> Table:
+def _summary(groups: Sequence[Group], streaming: str) -> Table:
     table = _table(
         "Geometric means",
         ["Band", "Operator"],
-        ["Rows", *_RATIOS, "Lowest\nratio", "Beyond\ncache", _SHARE, "Lowest\nshare"],
+        ["Rows", *_RATIOS, "Lowest\nratio", streaming, _SHARE, "Lowest\nshare"],
     )
     for group in groups:
         total = group.operator == ALL_OPERATORS
@@ -115,6 +132,26 @@ def _summary(groups: Sequence[Group]) -> Table:
             format_share(group.lowest_bandwidth_share),
             style="bold" if total else None,
             end_section=total,
+        )
+    return table
+
+
+def _fusions(comparisons: Sequence[Comparison]) -> Table:
+    table = _table(
+        "Fusions against each peer",
+        ["Fusion", "Band", "Peer"],
+        ["Rows", *(f"{way}\n{figure}" for way in _OURS for figure in ("mean", "lowest"))],
+    )
+    for each in comparisons:
+        table.add_row(
+            each.fusion,
+            each.band,
+            each.peer,
+            str(each.rows),
+            _ratio(each.configured_ratio),
+            _ratio(each.lowest_configured_ratio),
+            _ratio(each.called_ratio),
+            _ratio(each.lowest_called_ratio),
         )
     return table
 

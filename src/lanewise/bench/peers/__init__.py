@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import lanewise as lw
 from lanewise.bench.peers.numpy import NumPy
@@ -11,8 +11,9 @@ from lanewise.bench.peers.opencv import OpenCV
 from lanewise.bench.peers.openvino import OpenVino
 from lanewise.bench.peers.peer import Peer
 from lanewise.bench.peers.pytorch import PyTorch
+from lanewise.bench.peers.pytorch_device import Compiled, DevicePeer, Eager
 
-__all__ = ["PEERS", "Peer", "start_peers"]
+__all__ = ["CUDA_PEERS", "PEERS", "Peer", "start_peers"]
 
 PEERS: dict[str, type[Peer]] = {
     "pytorch": PyTorch,
@@ -21,17 +22,34 @@ PEERS: dict[str, type[Peer]] = {
     "opencv": OpenCV,
     "numpy": NumPy,
 }
+CUDA_PEERS: dict[str, type[DevicePeer]] = {"pytorch": Eager, "compile": Compiled}
 
 
-def start_peers(names: Collection[str] | None, threads: int) -> list[Peer]:
-    """Import the named peers, or all that are installed, and give each `threads` threads."""
+def start_peers(names: Collection[str] | None, threads: int, device: str = "cpu") -> list[Peer]:
+    """Import the named peers, or all that can run on `device`, and give each `threads` threads."""
+    if device == "cpu":
+        return [PEERS[name](threads) for name in _choose(names, PEERS)]
+    if not device.startswith("cuda"):
+        if names:
+            raise lw.ConfigurationError(f"bench: no peer runs on {device}, got {', '.join(names)}")
+        return []
+    peers = [CUDA_PEERS[name](threads, device) for name in _choose(names, CUDA_PEERS)]
+    usable: list[Peer] = [peer for peer in peers if peer.has_cuda]
+    if names and not usable:
+        raise lw.ConfigurationError(
+            f"bench: peers on {device} need a PyTorch that can use CUDA, got {peers[0].version}"
+        )
+    return usable
+
+
+def _choose(names: Collection[str] | None, known: Mapping[str, type[Peer]]) -> list[str]:
     if names is None:
-        names = [name for name, peer in PEERS.items() if not peer.missing_modules()]
+        return [name for name, peer in known.items() if not peer.missing_modules()]
     for name in names:
-        if name not in PEERS:
+        if name not in known:
             raise lw.ConfigurationError(
-                f"bench: peers must be among {', '.join(PEERS)}, got {name!r}"
+                f"bench: peers must be among {', '.join(known)}, got {name!r}"
             )
-        if missing := PEERS[name].missing_modules():
+        if missing := known[name].missing_modules():
             raise lw.ConfigurationError(f"bench: peer {name} needs {' and '.join(missing)}")
-    return [peer(threads) for name, peer in PEERS.items() if name in names]
+    return [name for name in known if name in names]
