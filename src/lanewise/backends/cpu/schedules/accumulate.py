@@ -1,19 +1,18 @@
-"""The running state of a stage's folds, which both fold schedules share."""
+"""The running state of a stage's folds, which every fold schedule shares."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial, reduce
+from functools import reduce
 from typing import TypeAlias
 
-from lanewise.backends.cpu.schedules.cursor import Cursor, Kernel, Span, short_row
+from lanewise.backends.cpu.schedules.cursor import Cursor, Kernel, Span
 from lanewise.lang.builder import Builder
-from lanewise.lang.exact import narrowest
-from lanewise.lang.traverse import find, fingerprint, walk
+from lanewise.lang.traverse import find
 from lanewise.lang.types import I32, I64, Type, signed
-from lanewise.lang.values import Literal, Value, convert, select
-from lanewise.lang.vectors import halves, lane_numbers, pick
-from lanewise.patterns.elements import Element, Parameter, Position
+from lanewise.lang.values import Literal, Value, convert
+from lanewise.lang.vectors import halves, lane_numbers
+from lanewise.patterns.elements import Position
 from lanewise.patterns.folds import BLOCK_LIMIT, SUM, Fold, State, Total, is_folded
 
 # How many terms one lane adds up before its sum moves on to the wider total. Thirty-two float32
@@ -22,7 +21,6 @@ DEPTH = 32
 # Independent registers, to cover the latency of combining.
 _CHAINS = 4
 _MOST_LANES = 256
-_PREFETCH_BYTES = 4096
 
 States: TypeAlias = dict[Fold, State]
 
@@ -72,82 +70,6 @@ class Stage:
         }
         terms = iter(cursor.evaluate(self.terms, span, {**(given or {}), **places}))
         return {f: f.append(state, tuple(next(terms) for _ in state)) for f, state in block.items()}
-
-    def along(self, cursor: Cursor, start: Value, stop: Value, lanes: int) -> States:
-        """Fold one block of a row down to `lanes` lanes, of `crossing_types`."""
-        k = cursor.kernel.builder
-
-        def take(block: Accumulators, span: Span) -> None:
-            def place(type: Type) -> Value:
-                return lane_numbers(type, span.lanes) + convert(span.column - start, type)
-
-            before = block.get()
-            block.set(_where_active(span, self.take_in(before, cursor, span, place), before))
-
-        block, done = Accumulators(k, self.empty_block(self.lanes)), start
-        if self.wide > self.lanes:
-            done = start + ((stop - start) & -self.wide)
-            with k.when(done > start):
-                chains = Accumulators(k, self.empty_block(self.wide))
-                with k.loop(done, start=start, step=self.wide) as column:
-                    if cursor.kernel.prefetches:
-                        cursor.prefetch(self.terms, Span(column, self.wide), ahead=_PREFETCH_BYTES)
-                    take(chains, Span(column, self.wide))
-                block.set(narrowed(chains.get(), self.lanes))
-        elif channels := self._channels(cursor.kernel):
-            done = start + ((stop - start) & -self.lanes)
-            block.set(self._along_interleaved(channels, cursor, start, done))
-        short_row(k, stop, self.lanes, partial(take, block), done)
-        widened = {
-            f: tuple(map(convert, s, self.crossing_types[f])) for f, s in block.get().items()
-        }
-        return narrowed(widened, lanes)
-
-    def _channels(self, kernel: Kernel) -> list[Element]:
-        """The interleaved fields of one stream, if each has a fold and those are all alike."""
-        found = [find(Element, fold.terms, is_folded) for fold in self.folds]
-        if len(found) < 2 or any(len(elements) != 1 for elements in found):
-            return []
-        channels = [element for (element,) in found]
-        index, _ = kernel.place[channels[0]]
-        in_order = [(index, field) for field in range(kernel.kinds[index].fields)]
-        # Alike means the same nodes but for the element, down to parameters and earlier results.
-        shapes = {
-            (
-                fingerprint([fold]),
-                *(
-                    id(n)
-                    for n in walk([fold], is_folded)
-                    if n is not element and (is_folded(n) or isinstance(n, Parameter))
-                ),
-            )
-            for fold, element in zip(self.folds, channels, strict=True)
-        }
-        return (
-            channels if len(shapes) == 1 and [kernel.place[e] for e in channels] == in_order else []
-        )
-
-    def _along_interleaved(
-        self, channels: Sequence[Element], cursor: Cursor, start: Value, stop: Value
-    ) -> States:
-        """Fold the channels as they lie in memory, and separate only the sums."""
-        k, fold, fields = cursor.kernel.builder, self.folds[0], len(channels)
-        first, type = channels[0], channels[0].type.times(self.lanes)
-        vectors = [Accumulators(k, {fold: self.empty_block(self.lanes)[fold]}) for _ in channels]
-        with k.loop(stop, start=start, step=self.lanes) as column:
-            span = Span(column, self.lanes)
-            address = (
-                cursor.addresses[cursor.kernel.place[first][0]] + column * fields * type.itemsize
-            )
-            for place, vector in enumerate(vectors):
-                raw = k.load(type, address + place * self.lanes * type.itemsize)
-                terms = cursor.evaluate(fold.terms, span, {first: raw})
-                vector.set({fold: fold.append(vector.get()[fold], tuple(terms))})
-        parts = list(zip(*(vector.get()[fold] for vector in vectors), strict=True))
-        return {
-            fold: tuple(pick(part, range(field, fields * self.lanes, fields)) for part in parts)
-            for field, fold in enumerate(self.folds)
-        }
 
     def as_totals(
         self, block: States, cursor: Cursor, strides: Sequence[Value], start: Value | int = 0
@@ -222,17 +144,6 @@ def narrowed(states: States, lanes: int) -> States:
     return result
 
 
-def _where_active(span: Span, new: States, old: States) -> States:
-    if span.active is None:
-        return new
-    return {
-        fold: tuple(
-            select(active_lanes(span, a.type), a, b) for a, b in zip(state, old[fold], strict=True)
-        )
-        for fold, state in new.items()
-    }
-
-
 def active_lanes(span: Span, like: Type) -> Value:
     """Compared at the width of `like`, so that the mask needs no repacking to select one."""
     assert span.active is not None
@@ -246,12 +157,11 @@ def either(conditions: Iterable[Value]) -> Value:
 
 def _crossing_types(fold: Fold) -> list[Type]:
     """The types in which lanes are combined. A sum of integers has room for only one lane's."""
-    return [
-        narrowest(*(bound * _MOST_LANES for bound in type.bounds))
-        if fold.combiner is SUM and type.is_integer and type.bits < 32
-        else (total if fold.combiner is SUM and type.is_integer else type)
-        for type, total in zip(_block_types(fold), fold.total_types, strict=True)
-    ]
+    types = _block_types(fold)
+    if fold.combiner is not SUM or types[0].is_float:
+        return types
+    pairs = zip(types, fold.total_types, strict=True)
+    return [type._replace(bits=32) if type.bits < 32 else total for type, total in pairs]
 
 
 def _block_types(fold: Fold) -> list[Type]:

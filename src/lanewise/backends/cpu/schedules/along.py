@@ -12,6 +12,7 @@ from lanewise.backends.cpu.schedules.accumulate import (
 )
 from lanewise.backends.cpu.schedules.cursor import ONE_COLUMN, Cursor, Kernel
 from lanewise.backends.cpu.schedules.grid import Tile
+from lanewise.backends.cpu.schedules.row_block import fold_block
 from lanewise.backends.cpu.schedules.sweep import sweep
 from lanewise.lang.values import Value, minimum
 from lanewise.patterns.work import Rows, stages
@@ -46,7 +47,7 @@ def _fold_row(stage: Stage, cursor: Cursor, tile: Tile) -> dict[Value, Value]:
         plane = Cursor(kernel, addresses, cursor.known).preload(stage.terms)
         with k.loop(tile.columns, step=stage.block_columns) as start:
             stop = minimum(tile.columns, start + stage.block_columns)
-            block = stage.along(plane, start, stop, 1)
+            block = fold_block(stage, plane, start, stop, 1)
             totals.set(
                 combined(totals.get(), stage.as_totals(block, plane, kernel.column_strides, start))
             )

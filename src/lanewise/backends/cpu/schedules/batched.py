@@ -18,6 +18,7 @@ from lanewise.backends.cpu.schedules.accumulate import (
     either,
 )
 from lanewise.backends.cpu.schedules.cursor import ONE_COLUMN, Cursor, Kernel, Span
+from lanewise.backends.cpu.schedules.row_block import fold_block
 from lanewise.backends.cpu.schedules.sweep import sweep
 from lanewise.lang.types import I64
 from lanewise.lang.values import Literal, Value, minimum
@@ -82,9 +83,8 @@ class _Batch:
                 f: [Strip(k, t, size * size) for t in stage.crossing_types[f]] for f in stage.folds
             }
             with self.each_row() as (row, cursor):
-                for fold, state in stage.along(
-                    cursor.preload(stage.terms), Literal(I64, 0), self.columns, size
-                ).items():
+                whole_row = cursor.preload(stage.terms), Literal(I64, 0), self.columns
+                for fold, state in fold_block(stage, *whole_row, size).items():
                     for strip, part in zip(parked[fold], state, strict=True):
                         strip.set(Span(row * size, size), part)
             spans = [Span(Literal(I64, row * size), size) for row in range(size)]
