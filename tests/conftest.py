@@ -1,17 +1,32 @@
-"""Fixtures for the whole suite, and a kernel cache that is never the user's own."""
+"""Options and fixtures for the whole suite, and kernel caches that are never the user's own."""
 
 import os
 import tempfile
 import zlib
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.devices import require_device  # noqa: E402 (its asserts are rewritten)
+from tests.support.routing import route_through  # noqa: E402
+
+# What an operator computes is the same everywhere, so `--device` sends these through a GPU.
+ON_EVERY_DEVICE = [
+    Path(__file__).parent / path
+    for path in ("conformance", "lang", "ops", "runtime/test_overlap.py")
+]
+
 
 def pytest_addoption(parser):
     parser.addoption("--seed", type=int, default=0, help="draw other random cases")
+    parser.addoption("--device", help="test the operators on this GPU, which must be present")
+    parser.addoption(
+        "--one-in", type=int, default=1, metavar="N", help="run every Nth test; --seed picks which"
+    )
 
 
 def pytest_configure(config):
@@ -19,7 +34,31 @@ def pytest_configure(config):
     if not hasattr(config, "workerinput"):
         cache = tempfile.TemporaryDirectory(prefix="lanewise-tests-")
         config.add_cleanup(cache.cleanup)
-        os.environ["LANEWISE_CACHE_DIR"] = cache.name
+        os.environ["LANEWISE_CACHE_DIR"] = f"{cache.name}/lanewise"
+        os.environ.setdefault("POCL_CACHE_DIR", f"{cache.name}/pocl")
+    if name := config.getoption("device"):
+        config.option.device = require_device(name)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    step = config.getoption("one_in")
+    kept = set(items[config.getoption("seed") % step :: step])
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = [item for item in items if item in kept]
+
+
+def pytest_terminal_summary(terminalreporter):
+    reasons = Counter(report.longrepr[-1] for report in terminalreporter.stats.get("skipped", []))
+    for reason, count in reasons.items():
+        terminalreporter.line(f"[{count}] {reason}", yellow=True)
+
+
+@pytest.fixture(autouse=True)
+def _on_the_chosen_device(request):
+    device = request.config.getoption("device")
+    if device and any(map(request.path.is_relative_to, ON_EVERY_DEVICE)):
+        route_through(device, request.getfixturevalue("monkeypatch"))
 
 
 @pytest.fixture

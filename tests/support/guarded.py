@@ -19,7 +19,7 @@ LAYOUTS = (
 )
 
 _PROT_NONE = 0
-_FILLER = 0xA5
+FILLER = 0xA5
 
 _mprotect = ctypes.CDLL(None, use_errno=True).mprotect
 _mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
@@ -45,7 +45,7 @@ class Guarded:
         _protect(pages[: mmap.PAGESIZE], _PROT_NONE)
         _protect(pages[-mmap.PAGESIZE :], _PROT_NONE)
         self._bytes = pages[mmap.PAGESIZE : -mmap.PAGESIZE]
-        self._bytes[:] = _FILLER
+        self._bytes[:] = FILLER
 
         self._offset = size - span - margin if at_end else margin
         if span:
@@ -67,8 +67,8 @@ class Guarded:
         array, rest = self.array, self._bytes.copy()
         element = np.dtype(f"V{array.itemsize}")
         elements = np.ndarray(array.shape, element, rest, self._offset, array.strides)
-        elements[...] = bytes([_FILLER]) * array.itemsize
-        return bool((rest == _FILLER).all())
+        elements[...] = bytes([FILLER]) * array.itemsize
+        return bool((rest == FILLER).all())
 
 
 def _strides(shape, itemsize, layout):
