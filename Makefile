@@ -2,15 +2,24 @@
 # ARGS is passed on: `make test ARGS="-k reduce"`, `make bench ARGS="--help"`.
 
 PYTHON ?= python3
+PARALLEL = --numprocesses=auto --maxprocesses=8 --dist=worksteal
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-gpu check-cuda lint bench clean
 .PRECIOUS: .venv-%/ready
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py
 
 test: .venv-test/ready
-	.venv-test/bin/pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal $(ARGS)
+	.venv-test/bin/pytest $(PARALLEL) $(ARGS)
+
+# Needs an OpenCL driver and no GPU: PoCL will do. The CUDA source is compiled, not run.
+test-gpu: .venv-gpu/ready
+	.venv-gpu/bin/pytest $(PARALLEL) --device=opencl $(ARGS) \
+		tests/backends/gpu tests/conformance tests/ops/test_hard_cases.py
+
+check-cuda:
+	tools/check-cuda $(ARGS)
 
 lint: .venv-lint/ready
 	.venv-lint/bin/ruff check .
@@ -35,4 +44,15 @@ clean:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --editable ".[torch]" onnx onnxruntime opencv-python-headless
 	$(@D)/bin/pip install --quiet --no-deps openvino
+	touch $@
+
+.venv-gpu/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --editable ".[test,opencl,cuda]"
+	touch $@
+
+# PyPI's PyTorch is built for CUDA 13, as our extra is.
+.venv-cuda/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --editable ".[test,cuda]" "torch>=2.13" cupy-cuda13x
 	touch $@
