@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 import numpy as np
@@ -130,8 +129,12 @@ class DeviceArray:
                 chosen = range(extent)[item or slice(None)]
                 axes.append((len(chosen), stride * chosen.step if len(chosen) > 1 else stride))
                 offset += chosen[0] * stride if chosen else 0
+            elif isinstance(item, int | np.integer) and not isinstance(item, bool):
+                offset += range(extent)[item] * stride
             else:
-                offset += range(extent)[operator.index(item)] * stride
+                raise IndexError(
+                    "a device array takes only integers, slices, None and ... as indices"
+                )
         return self._view(offset, axes)
 
     def transpose(self, *axes: Any) -> DeviceArray:

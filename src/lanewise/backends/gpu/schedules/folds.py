@@ -16,6 +16,7 @@ from typing import NamedTuple, TypeAlias
 
 from lanewise.backends.gpu.device import Limits
 from lanewise.backends.gpu.schedules.kernel import Kernel, Launch, Point, lanes_for
+from lanewise.backends.gpu.schedules.running import Running
 from lanewise.backends.planning.nest import Nest, ceil_div
 from lanewise.lang.statements import Primitive
 from lanewise.lang.traverse import find
@@ -173,7 +174,7 @@ class _Team:
         ]
         needed = reduce(Value.__or__, needs)
         running = [
-            _Running(self.kernel, fold, lane) for fold in folds for lane in range(len(self.known))
+            Running(self.kernel, fold, lane) for fold in folds for lane in range(len(self.known))
         ]
         with k.when(needed), self.each_batch([t for fold in folds for t in fold.terms]) as batch:
             for total in running:
@@ -183,7 +184,7 @@ class _Team:
             state = one.get()
             self.known[one.lane].update((t, state[t.part]) for t in totals if t.fold is one.fold)
 
-    def _block(self, total: _Running, batch: Sequence[_Item]) -> State:
+    def _block(self, total: Running, batch: Sequence[_Item]) -> State:
         fold = total.fold
         state = fold.combiner.start([term.type for term in fold.terms])
         for item in batch:
@@ -195,7 +196,7 @@ class _Team:
             )
         return tuple(map(convert, state, fold.total_types))
 
-    def _combine(self, running: Sequence[_Running], needed: Value) -> None:
+    def _combine(self, running: Sequence[Running], needed: Value) -> None:
         """In two rounds: a few members each gather some totals, then everyone gathers theirs."""
         k, gatherers = self.k, minimum(self.size, _RADIX)
 
@@ -230,34 +231,6 @@ class _Team:
     def _with_known(self, items: Sequence[_Item]) -> list[_Item]:
         known = self.known * len(items[0].lanes) if self.is_along else self.known
         return [item._replace(lanes=list(map(dict.__or__, known, item.lanes))) for item in items]
-
-
-class _Running:
-    """One lane's totals of one fold: in registers, and in local memory for the team to read."""
-
-    def __init__(self, kernel: Kernel, fold: Fold, lane: int) -> None:
-        self.fold, self.lane, self._kernel = fold, lane, kernel
-        k, types = kernel.builder, fold.total_types
-        self._variables = [k.variable(part) for part in fold.combiner.start(types)]
-        self._arrays = [(k.allocate(kernel.launch.group_size * t.itemsize), t) for t in types]
-
-    def get(self) -> State:
-        return tuple(variable.get() for variable in self._variables)
-
-    def set(self, state: State) -> None:
-        for variable, part in zip(self._variables, state, strict=True):
-            variable.set(part)
-
-    def add(self, state: State) -> None:
-        self.set(self.fold.combiner.combine(self.get(), state))
-
-    def share(self) -> None:
-        for (array, type), part in zip(self._arrays, self.get(), strict=True):
-            self._kernel.builder.store(array + self._kernel.thread * type.itemsize, part)
-
-    def shared(self, thread: Value) -> State:
-        load = self._kernel.builder.load
-        return tuple(load(type, array + thread * type.itemsize) for array, type in self._arrays)
 
 
 def _two_to(bits: Value | int) -> Value:
