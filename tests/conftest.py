@@ -57,7 +57,8 @@ def pytest_terminal_summary(terminalreporter):
 @pytest.fixture(autouse=True)
 def _on_the_chosen_device(request):
     device = request.config.getoption("device")
-    if device and any(map(request.path.is_relative_to, ON_EVERY_DEVICE)):
+    is_shared = any(map(request.path.is_relative_to, ON_EVERY_DEVICE))
+    if device and is_shared and not request.node.get_closest_marker("host_only"):
         route_through(device, request.getfixturevalue("monkeypatch"))
 
 

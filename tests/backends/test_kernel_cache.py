@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from lanewise.backends.cpu.codegen import disk_cache
+from lanewise.backends import disk_cache
 from tests.support.process import reads_proc, report_of, run_python, start_python
 
 # Checks its own answers, and reports how many kernels LLVM had to compile for them.

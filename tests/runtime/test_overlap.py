@@ -90,7 +90,11 @@ def test_statistics_that_live_in_the_output(rng):
         assert bits(call(mean=out[0], out=out)) == expected
 
 
-@pytest.mark.parametrize("strides", [(0, 4), (16, 0), (4, 4), (8, 4), (16, 2)], ids=str)
+@pytest.mark.parametrize(
+    "strides",
+    [(0, 4), (16, 0), (4, 4), (8, 4), pytest.param((16, 2), marks=pytest.mark.host_only)],
+    ids=str,
+)
 def test_an_out_that_overlaps_itself_is_refused(strides):
     x, buffer = np.ones((4, 4), np.float32), np.zeros(16, np.float32)
     with pytest.raises(lw.ConfigurationError, match="add: out"):

@@ -13,12 +13,13 @@ from lanewise.tensor.device_array import Memory
 from tests.support import samples
 
 HOST = (1, 0)
+OWNER = SimpleNamespace(name="cpu")
 NUMPY_TYPES = ("bool", *samples.INTEGERS, "float16", "float32", "float64", *samples.COMPLEX)
 
 
 def posing_as_device_array(host):
     layout = host.shape, host.dtype, host.strides, host.flags.writeable
-    return lw.DeviceArray(None, Memory(host.ctypes.data), 0, *layout)
+    return lw.DeviceArray(OWNER, Memory(host.ctypes.data), 0, *layout)
 
 
 class Producer(SimpleNamespace):
@@ -86,7 +87,7 @@ def test_there_and_back_with_pytorch(dtype):
     torch = importlib.import_module("torch")
     tensor = torch.arange(24).reshape(4, 6).to(getattr(torch, dtype)).T[1::2]
     found = dlpack.read(dlpack.capsule_of(tensor, None))
-    array = lw.DeviceArray(None, Memory(found.address), 0, *found[1:])
+    array = lw.DeviceArray(OWNER, Memory(found.address), 0, *found[1:])
     back = torch.from_dlpack(Producer(array=array, versioned=True))
     assert found.dtype.name == dtype
     assert (back.data_ptr(), back.dtype) == (tensor.data_ptr(), tensor.dtype)
