@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from lanewise.lang.complex import Complex, Number
@@ -41,32 +43,36 @@ def l2_normalize(
     result = result_for([x], x.shape, default, out=out, dtype=dtype, quantization=quantization)
     type = working_type(x, result, epsilon)
     value = x.number(type)
+    # Targets add in different orders, which in float32 would now and then move an integer result.
+    squares = partial(_sum_of_squares, F64 if result.dtype.is_whole else type)
     if x.is_whole or x.dtype is DType.FLOAT16:  # Their squares are always in range.
-        unit = value * _inverse_root(_sum_of_squares(value, type), Parameter(type, epsilon))
+        unit = value * _inverse_root(squares(value), Parameter(type, epsilon))
     else:
-        unit = _rescaled_to_unit(value, epsilon, type)
+        unit = _rescaled_to_unit(value, squares, epsilon, type)
     return Work([result], [Rows(x.shape, axes, result.store(unit))])
 
 
-def _rescaled_to_unit(value: Number, epsilon: float, type: Type) -> Number:
+def _rescaled_to_unit(
+    value: Number, squares: Callable[..., Value], epsilon: float, type: Type
+) -> Number:
     """Redo the sum, scaled by a power of two, for any row whose first sum left the safe range."""
     tiny, up = 2.0 ** -_TINY[type.bits], 2.0 ** _RESCALE[type.bits]
-    first = PerRow(_sum_of_squares(value, type))
+    first = PerRow(squares(value))
     floor = Parameter(type, epsilon)
     grown = select(maximum(first, floor) < tiny, up, Literal(type, 1))
     factor = PerRow(select(first == math.inf, 1 / up, grown))
     redone = factor != 1
     scaled = value * factor
-    total = select(redone, _sum_of_squares(scaled, type, needed=redone), first)
+    total = select(redone, squares(scaled, needed=redone), first)
     return scaled * _inverse_root(total, floor * factor * factor)
 
 
-def _sum_of_squares(value: Number, type: Type, needed: Value | None = None) -> Value:
+def _sum_of_squares(adding_in: Type, value: Number, needed: Value | None = None) -> Value:
     if isinstance(value, Complex):
         square = value.real * value.real + value.imag * value.imag
     else:
         square = value * value
-    return convert(fold(SUM, square, total=F64, needed=needed)[0], type)
+    return convert(fold(SUM, convert(square, adding_in), total=F64, needed=needed)[0], square.type)
 
 
 def _inverse_root(total: Value, floor: Value) -> Value:

@@ -102,7 +102,8 @@ def _stores(x: Tensor, op: str, axes: tuple[int, ...], count: int, result: Tenso
     if on_integers and _sum_fits(x, op):
         total = _sum_of_steps(x, op, count)
     else:
-        value = x.number(working_type(x, result))
+        # Targets add in different orders, which float64 keeps from moving an integer result.
+        value = x.number(F64 if result.dtype.is_whole else working_type(x, result))
         term = value * value if op == "sum_square" else value
         total = from_parts(fold(folds.SUM, *parts(term), total=F64))
     return result.store(total / Parameter(F64, count) if op == "mean" else total)
