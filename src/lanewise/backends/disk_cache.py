@@ -27,15 +27,15 @@ def folder() -> Path:
 def fetch(recipe: str, compile: Callable[[], bytes]) -> bytes:
     """The binary for `recipe`, which must settle everything that `compile` produces."""
     key = hashlib.sha256(recipe.encode()).hexdigest()
-    code = _read(key)
+    code = read(key)
     if code is None:
         code = compile()
         COUNTS["compiled"] += 1
-        _write(key, code)
+        write(key, code)
     return code
 
 
-def _read(key: str) -> bytes | None:
+def read(key: str) -> bytes | None:
     with suppress(OSError):
         path = folder() / (key + _SUFFIX)
         with path.open("rb") as file:
@@ -52,7 +52,7 @@ def _read(key: str) -> bytes | None:
     return None
 
 
-def _write(key: str, code: bytes) -> None:
+def write(key: str, code: bytes) -> None:
     with suppress(OSError):
         home = folder()
         home.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -17,6 +17,8 @@ from lanewise.tensor.info import Quantized, results_given
 
 # Deciding exactly whether two strided arrays overlap is NP-hard; past this, assume that they do.
 _OVERLAP_EFFORT = 1000
+# An OpenCL array's address counts from 0, which NumPy would take for no memory.
+_ANY_BASE = 4096
 
 
 class Execution:
@@ -79,7 +81,9 @@ def _spans_meet(a: Any, b: Any) -> bool:
 
 def _overlap(a: Any, b: Any) -> bool:
     if isinstance(b, DeviceArray):
-        return _spans_meet(a, b)
+        if not _spans_meet(a, b):
+            return False
+        a, b = (array.stand_in(_ANY_BASE + array.address) for array in (a, b))
     try:
         return bool(np.shares_memory(a, b, max_work=_OVERLAP_EFFORT))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:

@@ -35,4 +35,4 @@ def release_memory() -> None:
     """Give back the memory of freed results, which is otherwise kept for new ones."""
     results.release_memory()
     for device in open_devices():
-        device.pool.release()
+        device.release_memory()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 import numpy as np
@@ -97,6 +98,19 @@ class DeviceArray:
         apart = other.address - self.address
         return max(low, other_low + apart) < min(high, other_high + apart)
 
+    def stand_in(self, address: int) -> Array:
+        """A NumPy array with this layout, which keeps this alive. It must never be read."""
+        interface = {
+            "version": 3,
+            "data": (address, not self.is_writable),
+            "shape": self.shape,
+            "strides": tuple(
+                s if n > 1 else abs(s) for n, s in zip(self.shape, self.strides, strict=True)
+            ),
+            "typestr": "<u2" if self.dtype.name == "bfloat16" else self.dtype.str,
+        }
+        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=self))
+
     def copy_from(self, source: DeviceArray) -> None:
         """Enqueue the driver's own copy, from a separate dense array that is described alike."""
         if not (
@@ -138,8 +152,8 @@ class DeviceArray:
         return self._view(offset, axes)
 
     def transpose(self, *axes: Any) -> DeviceArray:
-        order = axes[0] if len(axes) == 1 and not isinstance(axes[0], int) else axes
-        order = order if len(order) else range(self.ndim)[::-1]
+        order = axes[0] if len(axes) == 1 and not isinstance(axes[0], int | np.integer) else axes
+        order = range(self.ndim)[::-1] if order is None or not len(order) else order
         if sorted(axis + self.ndim * (axis < 0) for axis in order) != list(range(self.ndim)):
             raise ConfigurationError(f"transpose: axes {axes} do not reorder shape {self.shape}")
         return self._view(self.offset, [(self.shape[axis], self.strides[axis]) for axis in order])
@@ -147,6 +161,9 @@ class DeviceArray:
     @property
     def T(self) -> DeviceArray:
         return self.transpose()
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(f"it is on {self.device}; to copy it to the host, call .numpy()")

@@ -142,3 +142,28 @@ def test_copy_from_refuses_another_description(device, source):
 def test_numpy_never_copies_one_back_unasked(device):
     with pytest.raises((TypeError, lw.Error), match=r"numpy\(\)"):
         np.asarray(lw.to_device(np.ones(3), device))
+
+
+def test_a_single_value_has_its_own_truth(device):
+    assert [bool(lw.to_device(np.float32(value), device)) for value in (0, 2)] == [False, True]
+
+
+def test_results_may_interleave_in_one_array(device):
+    ones, both = (lw.to_device(np.ones(shape, np.float32), device) for shape in (2, (2, 4)))
+    weights, bias = both[:, :3], both[:, 3]
+    lw.fuse_batch_norm(weights, ones, ones, epsilon=3, out=(weights, bias))
+    assert both.numpy().tolist() == [[0.5, 0.5, 0.5, -0.5]] * 2
+
+
+def test_groups_shrink_to_what_a_kernel_allows(device, monkeypatch):
+    x = lw.to_device(np.ones((3, 1000), np.float32), device)
+    sizes, launch = [], x.owner.launch
+
+    def noted(kernel, groups, size, *rest):
+        sizes.append(size)
+        launch(kernel, groups, size, *rest)
+
+    monkeypatch.setattr(x.owner, "most_threads", lambda kernel: 100)
+    monkeypatch.setattr(x.owner, "launch", noted)
+    assert lw.reduce.configure(x, "sum", 1).run(x).numpy().tolist() == [1000] * 3
+    assert set(sizes) == {64}

@@ -53,7 +53,7 @@ def test_a_producer_from_before_versions():
 @pytest.mark.parametrize("dtype", NUMPY_TYPES)
 def test_numpy_reads_our_capsules(rng, dtype, versioned):
     host = samples.tensor(rng, (4, 6), dtype)
-    for view in (host, host.T, host[::-1, 1::2], host[1, 2, ...]):
+    for view in (host, host.T, host[1:, 1::2], host[1, 2, ...]):
         shared = np.from_dlpack(Producer(array=posing_as_device_array(view), versioned=versioned))
         assert description_of(shared)[:-1] == description_of(view)[:-1]
 
@@ -99,3 +99,8 @@ def test_a_type_that_we_lack_is_refused():
     torch = importlib.import_module("torch")
     with pytest.raises(lw.ConfigurationError, match="dtype"):
         dlpack.read(dlpack.capsule_of(torch.zeros(3, dtype=torch.float8_e5m2), None))
+
+
+def test_a_reversed_view_is_not_exported():
+    with pytest.raises(BufferError, match="reversed"):
+        dlpack.export(posing_as_device_array(np.ones(8)[::-1]), HOST)

@@ -63,3 +63,19 @@ def test_a_pool_frees_everything_once_it_and_its_blocks_are_gone():
     assert list(allocator.sizes) == [block.handle]
     del block
     assert allocator.sizes == {}
+
+
+def test_dropping_many_blocks_at_once_keeps_no_more_than_the_bound():
+    allocator = Allocator()
+    blocks = pool.Pool(allocator)
+    held = [blocks.take(2**28) for _ in range(12)]
+    held.clear()
+    assert sum(allocator.sizes.values()) == 2**30
+
+
+def test_another_pools_idle_memory_makes_room_too():
+    allocator = Allocator(capacity=2**20)
+    scratch, results = pool.Pool(allocator), pool.Pool(allocator)
+    scratch.take(2**19)
+    whole = results.take(2**20)
+    assert list(allocator.sizes) == [whole.handle]

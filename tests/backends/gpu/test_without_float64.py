@@ -78,3 +78,11 @@ def test_what_needs_float64_is_refused(device, dtype, options):
     with pytest.raises(lw.ConfigurationError, match=f"^multiply: .*float64.*{device}") as refusal:
         lw.multiply.configure(x, x, **options, device=device)
     assert lw.multiply.validate(x, x, **options, device=device).message == str(refusal.value)
+
+
+@pytest.mark.parametrize("number", [0.1, 2j, 3])
+def test_a_constant_number_is_narrowed_like_any_other(device, sources, number):
+    x = lw.to_device(np.float32([1, -2]), device)
+    result = lw.multiply.configure(x, lw.Constant(number)).run(x)
+    np.testing.assert_allclose(result.numpy(), np.array([1, -2]) * number, rtol=1e-6)
+    assert_no_double(sources)

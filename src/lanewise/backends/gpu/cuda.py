@@ -54,9 +54,9 @@ def _checked(returned: tuple[Any, ...]) -> Any:
 class _Borrowed(Memory):
     """Another library's memory, which its capsule keeps alive."""
 
-    def __init__(self, address: int, capsule: object, stream: int | None) -> None:
+    def __init__(self, address: int, capsule: object, tensor: Any) -> None:
         super().__init__(address)
-        self.capsule, self.stream = capsule, stream  # The owner's stream, if we can tell it.
+        self.capsule, self.tensor = capsule, tensor
 
 
 class _Owned:
@@ -95,14 +95,20 @@ class Cuda(Device):
         """Share another library's tensor. Its owner orders the work so far before our stream."""
         capsule = dlpack.capsule_of(tensor, _OUR_STREAM, writable)
         found = dlpack.read(capsule)
-        memory = _Borrowed(found.address, capsule, _current_stream(tensor))
+        memory = _Borrowed(found.address, capsule, tensor)
         return DeviceArray(
             self, memory, 0, found.shape, found.dtype, found.strides, found.is_writable
         )
 
+    def start_run(self, arrays: Sequence[DeviceArray]) -> None:
+        """An array may have been borrowed long ago, and its owner have worked on it since."""
+        for tensor in _lenders(arrays):
+            if _current_stream(tensor) not in (0, _OUR_STREAM):
+                dlpack.capsule_of(tensor, _OUR_STREAM)
+
     def finish_run(self, arrays: Sequence[DeviceArray]) -> None:
         """The owner of a borrowed tensor may read it, or free and reuse it, once we return."""
-        for stream in {a.memory.stream for a in arrays if isinstance(a.memory, _Borrowed)}:
+        for stream in set(map(_current_stream, _lenders(arrays))):
             if stream is None:
                 self.sync()
             else:
@@ -130,6 +136,7 @@ class Cuda(Device):
         self._call(driver.cuMemcpyDtoH, host.ctypes.data, memory.handle + offset, host.nbytes)
 
     def copy(self, target: DeviceArray, source: DeviceArray) -> None:
+        self.start_run([target, source])
         self._call(
             driver.cuMemcpyDtoDAsync, target.address, source.address, source.nbytes, _OUR_STREAM
         )
@@ -193,6 +200,10 @@ class Cuda(Device):
             return _checked(function(*arguments))
         finally:
             driver.cuCtxPopCurrent()
+
+
+def _lenders(arrays: Sequence[DeviceArray]) -> list[Any]:
+    return [array.memory.tensor for array in arrays if isinstance(array.memory, _Borrowed)]
 
 
 def _current_stream(tensor: Any) -> int | None:

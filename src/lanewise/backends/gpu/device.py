@@ -13,7 +13,7 @@ import numpy as np
 
 from lanewise.backends import disk_cache
 from lanewise.backends.gpu.dialects import Dialect
-from lanewise.backends.gpu.pool import Pool
+from lanewise.backends.gpu.pool import Pool, release_idle
 from lanewise.tensor.device_array import DeviceArray, Memory
 from lanewise.tensor.errors import DeviceError
 from lanewise.tensor.info import TensorInfo, dense_like
@@ -83,6 +83,7 @@ class Device(ABC):
         low, high = byte_range(array.shape, array.strides, array.dtype.itemsize)
         host = np.empty(high - low, np.uint8)
         if high > low:
+            self.start_run([array])
             self.download(array.memory, array.offset + low, host)
         view = np.ndarray(
             array.shape, array.dtype, host, -low, array.strides if high > low else None
@@ -107,11 +108,20 @@ class Device(ABC):
         self.copy(target, source)
         return DeviceArray(self, target.memory, -low, array.shape, array.dtype, array.strides)
 
+    def release_memory(self) -> None:
+        release_idle(self)
+
     def scratch_pool(self) -> Pool:
         return Pool(self, serves_smaller=True)
 
+    def most_threads(self, kernel: Any) -> int:
+        return self.limits.group_size
+
+    def start_run(self, arrays: Sequence[DeviceArray]) -> None:  # noqa: B027
+        """Called before work on `arrays` is enqueued, for any that another library owns."""
+
     def finish_run(self, arrays: Sequence[DeviceArray]) -> None:  # noqa: B027
-        """Called once a run on `arrays` is enqueued, for any that another library owns."""
+        """Likewise, afterwards."""
 
     def borrow(self, tensor: Any, writable: bool) -> DeviceArray:
         """Share another library's tensor."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import sys
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,20 +93,15 @@ def export(
 
     That gives it NumPy's deleter, which unlike a Python callback is safe in any thread and at exit.
     """
-    is_bfloat = as_dtype(array.dtype) is DType.BFLOAT16
-    interface = {
-        "version": 3,
-        "data": (array.address, not array.is_writable),
-        "shape": array.shape,
-        "strides": array.strides,
-        "typestr": "<u2" if is_bfloat else array.dtype.str,
-    }
-    stand_in = np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+    if any(stride < 0 and n > 1 for n, stride in zip(array.shape, array.strides, strict=True)):
+        # DLPack allows it, but PyTorch would abort the process.
+        raise BufferError("a reversed view cannot be exported; make a dense copy first")
+    stand_in = array.stand_in(array.address)
     versioned = max_version is not None and np.lib.NumpyVersion(np.__version__) >= "2.1.0"
     capsule = stand_in.__dlpack__(max_version=max_version) if versioned else stand_in.__dlpack__()
     tensor, _ = _open(capsule)
     tensor.device[:] = device
-    if is_bfloat:
+    if as_dtype(array.dtype) is DType.BFLOAT16:
         tensor.code = _BFLOAT
     return capsule
 

@@ -78,7 +78,7 @@ class _Step(NamedTuple):
 
 class _Program(NamedTuple):
     steps: Sequence[_Step]
-    constants: Sequence[DeviceArray]
+    constants: Sequence[DeviceArray | Array]
     workspace: int
 
 
@@ -119,6 +119,7 @@ class Executable:
             else None
         )
         places: list[Any] = [*arrays, scratch, *constants]
+        device.start_run(on_device)
         for step in steps:
             words = step.words.copy()
             for word, place in step.offsets:
@@ -131,10 +132,10 @@ class Executable:
         device.finish_run(on_device)
 
     def _compile(self, aligned: bool) -> _Program:
-        layouts = _layouts(self._patterns, self._device.limits, self._on_host, aligned)
+        layouts = self._layouts_that_fit(aligned)
         places = {buffer: place for place, buffer in enumerate(self._buffers)}
         starts: dict[Buffer, int] = {}
-        constants: list[DeviceArray] = []
+        constants: list[DeviceArray | Array] = []
         workspace, scratch_place = 0, len(self._buffers)
         for buffer in dict.fromkeys(buffer for layout in layouts for buffer in layout.buffers):
             if buffer.role is Role.SCRATCH:
@@ -143,14 +144,32 @@ class Executable:
             elif buffer.contents is not None:
                 constants.append(self._device.write(buffer.contents))
                 places[buffer] = scratch_place + len(constants)
+        for number in (number for layout in layouts for number in layout.host_numbers):
+            if number.buffer.contents is not None:
+                constants.append(number.buffer.contents)
+                places[number.buffer] = scratch_place + len(constants)
         return _Program(
             [self._step(layout, places, starts) for layout in layouts], constants, workspace
         )
 
+    def _layouts_that_fit(self, aligned: bool) -> list[Layout]:
+        """A kernel that needs many registers may allow smaller groups than its device does."""
+        device, limits = self._device, self._device.limits
+        while True:
+            layouts = _layouts(self._patterns, limits, self._on_host, aligned)
+            if all(
+                device.most_threads(self._kernel(one)) >= one.launch.group_size for one in layouts
+            ):
+                return layouts
+            limits = limits._replace(group_size=limits.group_size // 2)
+
+    def _kernel(self, layout: Layout) -> Any:
+        return self._device.kernel(layout.key, lambda: _source(layout, self._device.dialect))
+
     def _step(
         self, layout: Layout, places: Mapping[Buffer, int], starts: Mapping[Buffer, int]
     ) -> _Step:
-        device, launch, names = self._device, layout.launch, list(layout.sizes)
+        launch, names = layout.launch, list(layout.sizes)
         words = [*layout.sizes.values(), *(_word(p.type, p.number) for p in layout.nest.parameters)]
         offsets = []
         for stream, first in enumerate(layout.streams.firsts):
@@ -160,7 +179,7 @@ class Executable:
                 offsets.append((word, places[first.buffer]))
         numbers = enumerate(layout.host_numbers, len(words))
         return _Step(
-            kernel=device.kernel(layout.key, lambda: _source(layout, device.dialect)),
+            kernel=self._kernel(layout),
             groups=launch.groups,
             group_size=launch.group_size,
             pointers=[places[buffer] for buffer in layout.buffers],

@@ -16,6 +16,9 @@ from lanewise.tensor.device_array import DeviceArray, Memory
 from lanewise.tensor.errors import DeviceError
 from lanewise.tensor.intake import Array
 
+# Some drivers take a little local memory for themselves.
+_RESERVED_LOCAL_BYTES = 256
+
 
 def count_devices() -> int:
     if not (found := _devices()):
@@ -64,7 +67,7 @@ class _OpenCL(Device):
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         limits = Limits.within(
             min(device.max_work_group_size, device.max_work_item_sizes[0]),
-            device.local_mem_size,
+            device.local_mem_size - _RESERVED_LOCAL_BYTES,
             device.max_compute_units,
             "cl_khr_fp64" in device.extensions.split(),
         )
@@ -75,9 +78,13 @@ class _OpenCL(Device):
         if size > (most := self._device.max_mem_alloc_size):
             raise MemoryError(f"{self.name} allocates at most {most} bytes at once, not {size}")
         with _translated(self.name):
-            return cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
+            buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
+            # Drivers allocate on first use, and a full device must show here, where pools can help.
+            cl.enqueue_fill_buffer(self._queue, buffer, b"\0", 0, 1)
+            return buffer
 
     def free(self, handle: Any) -> None:
+        self.require_own_process()
         handle.release()  # OpenCL keeps it for any work that is still enqueued.
 
     def upload(self, memory: Memory, host: Array) -> None:
@@ -108,6 +115,10 @@ class _OpenCL(Device):
             return cl.Kernel(
                 self._build(cl.Program(self._context, [self._device], [binary])), KERNEL_NAME
             )
+
+    def most_threads(self, kernel: Any) -> int:
+        which = cl.kernel_work_group_info.WORK_GROUP_SIZE
+        return int(kernel.get_work_group_info(which, self._device))
 
     def launch(
         self, kernel: Any, groups: int, size: int, handles: Sequence[Any], words: Array

@@ -6,9 +6,11 @@ import os
 import threading
 import weakref
 from collections import deque
+from contextlib import suppress
 from typing import Any, Protocol
 
 from lanewise.tensor.device_array import Memory
+from lanewise.tensor.errors import DeviceError
 
 _KEPT_BYTES = 2**30
 _KEPT_BLOCKS = 256
@@ -26,8 +28,9 @@ class Pool:
         self.peak_bytes, self._serves_smaller = 0, serves_smaller
         self._allocator, self._held_bytes = allocator, 0
         self._lock = threading.Lock()
+        _POOLS.add(self)
         self._idle: list[tuple[int, Any]] = []  # Size and handle, the oldest first.
-        # A block can be dropped inside any allocation, even one made under the lock, so it only
+        # A block can be dropped inside any allocation, even one made under the lock, so it first
         # joins this queue.
         self._dropped: deque[tuple[int, Any, bool]] = deque()
         weakref.finalize(
@@ -46,22 +49,29 @@ class Pool:
                     del self._idle[place]
                     return _Block(handle, held, self)
             self._trim(0 if self._serves_smaller else _KEPT_BYTES)
-            return _Block(self._allocate(size), size, self)
+        try:
+            handle = self._allocator.allocate(size)
+        except MemoryError:
+            release_idle(self._allocator)
+            handle = self._allocator.allocate(size)
+        with self._lock:
+            self._held_bytes += size
+            self.peak_bytes = max(self.peak_bytes, self._held_bytes)
+        return _Block(handle, size, self)
+
+    def drop(self, size: int, handle: Any, is_reusable: bool) -> None:
+        self._dropped.append((size, handle, is_reusable))
+        if self._held_bytes > _KEPT_BYTES and self._lock.acquire(blocking=False):
+            try:
+                self._collect()
+                self._trim(_KEPT_BYTES)
+            finally:
+                self._lock.release()
 
     def release(self) -> None:
         with self._lock:
             self._collect()
             self._trim(0)
-
-    def _allocate(self, size: int) -> Any:
-        try:
-            handle = self._allocator.allocate(size)
-        except MemoryError:
-            self._trim(0)
-            handle = self._allocator.allocate(size)
-        self._held_bytes += size
-        self.peak_bytes = max(self.peak_bytes, self._held_bytes)
-        return handle
 
     def _collect(self) -> None:
         while self._dropped:
@@ -80,13 +90,24 @@ class Pool:
         self._allocator.free(handle)
 
 
+_POOLS: weakref.WeakSet[Pool] = weakref.WeakSet()
+
+
+def release_idle(allocator: Allocator) -> None:
+    """Free the idle blocks of every pool that draws on `allocator`."""
+    for pool in list(_POOLS):
+        if pool._allocator is allocator:
+            pool.release()
+
+
 class _Block(Memory):
     def __init__(self, handle: Any, size: int, pool: Pool) -> None:
         super().__init__(handle)
         self._size, self._pool = size, pool
 
     def __del__(self) -> None:
-        self._pool._dropped.append((self._size, self.handle, self.is_reusable))
+        with suppress(DeviceError):  # After a fork, the block is the parent's to free.
+            self._pool.drop(self._size, self.handle, self.is_reusable)
 
 
 def _free_all(allocator: Allocator, idle: list[Any], dropped: deque[Any], process: int) -> None:

@@ -59,11 +59,13 @@ class Layout:
         self.launch, self.axes = launch, nest.axes or [nest.unit_axis()]
         self.streams = Streams(nest, self.axes[0])
         firsts = self.streams.firsts
-        self.host_numbers = [first for first in firsts if first.buffer in on_host]
-        in_memory = (
-            e.buffer for e in firsts if e.buffer not in on_host and e.buffer.role is not Role.NONE
-        )
-        self.buffers = list(dict.fromkeys(in_memory))
+        numbers = {
+            e.buffer for e in firsts if e.buffer.contents is not None and not e.buffer.contents.ndim
+        }
+        numbers.update(on_host)
+        self.host_numbers = [first for first in firsts if first.buffer in numbers]
+        buffers = dict.fromkeys(first.buffer for first in firsts)
+        self.buffers = [b for b in buffers if b not in numbers and b.role is not Role.NONE]
         self.paths = [self._path(index, first) for index, first in enumerate(firsts)]
         self.is_divisible = self.axes[0].extent % launch.lanes == 0
 
