@@ -5,6 +5,8 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 import lanewise as lw
 
 DATA = Path(__file__).parent / "data"
@@ -25,17 +27,24 @@ DTYPES = {
 }
 
 OPERATORS = {
-    "multiply": lw.multiply,
-    "complex_multiply": lw.multiply,
-    "reduce": lw.reduce,
-    "l2_normalize": lw.l2_normalize,
-    "batch_norm": lw.batch_norm,
-    "fuse_batch_norm": lw.fuse_batch_norm,
-    "activation": lw.activate,
-    "quantize": lw.quantize,
-    "dequantize": lw.dequantize,
-    "add": lw.add,
+    "multiply": "multiply",
+    "complex_multiply": "multiply",
+    "reduce": "reduce",
+    "l2_normalize": "l2_normalize",
+    "batch_norm": "batch_norm",
+    "fuse_batch_norm": "fuse_batch_norm",
+    "activation": "activate",
+    "quantize": "quantize",
+    "dequantize": "dequantize",
+    "add": "add",
+    "conv2d": "conv2d",
+    "depthwise_conv2d": "conv2d",
+    "fully_connected": "fully_connected",
+    "pool2d": "pool2d",
 }
+
+# These have no schedule for a GPU.
+HOST_ONLY = {"conv2d", "depthwise_conv2d", "fully_connected", "pool2d"}
 
 DEFAULTS = {
     "reduce": {"keep_dims": True},
@@ -51,6 +60,7 @@ OPTION_VALUES = {
     "TO_NEAREST_UP": "nearest_up",
     "TO_NEAREST_EVEN": "nearest_even",
     "MEAN_SUM": "mean",
+    "AVG": "mean",
     "ARG_IDX_MIN": "argmin",
     "ARG_IDX_MAX": "argmax",
     "CONVOLUTION": "conv",
@@ -71,7 +81,7 @@ class Call:
 
     @property
     def operator(self):
-        return OPERATORS[self.name]
+        return getattr(lw, OPERATORS[self.name])
 
     @property
     def inputs(self):
@@ -79,6 +89,10 @@ class Call:
         if self.name == "multiply" and self.case["outputs"]["out"]["dtype"] == "S32":
             # Here ACL multiplies the stored integers and ignores their quantization.
             return {name: lw.TensorInfo(x.shape, x.dtype) for name, x in inputs.items()}
+        if self.name == "depthwise_conv2d":
+            weights = inputs["weights"]
+            shape = self.arranged("weights", np.empty(weights.shape)).shape
+            inputs["weights"] = lw.TensorInfo(shape, weights.dtype, weights.quantization)
         return inputs
 
     @property
@@ -96,7 +110,22 @@ class Call:
             options["activation"] = _activation(options["activation"], a, b)
         if self.name == "quantize":
             options["quantization"] = self.outputs["out"].quantization
+        if self.name == "depthwise_conv2d":
+            channels = self.outputs["out"].shape[options["layout"].index("C")]
+            options["groups"] = channels // options.pop("depth_multiplier")
+        if self.name == "pool2d":
+            options["op"] = options.pop("kind")
+            options["count_padding"] = not options.pop("exclude_padding")
         return options
+
+    def arranged(self, tensor_name, values):
+        """A recorded tensor with its axes in our order."""
+        if (self.name, tensor_name) != ("depthwise_conv2d", "weights"):
+            return values
+        # ACL's are (O, H, W) or (H, W, O), with no axis for a group's one input.
+        if self.case["params"]["layout"] == "NCHW":
+            return values[:, None]
+        return np.moveaxis(values, -1, 0)[..., None]
 
     def _info(self, spec):
         shape = tuple(spec["shape"])
@@ -114,6 +143,8 @@ def load(path):
 
 
 def _option_value(value):
+    if isinstance(value, list):
+        return tuple(value)
     return OPTION_VALUES.get(value, value.lower()) if isinstance(value, str) else value
 
 

@@ -11,7 +11,11 @@ from tests.support.bounds import stored_values
 from tests.support.guarded import Guarded
 
 CALLS = [
-    pytest.param(acl.Call(name, case), id=f"{name}-{case['id']}")
+    pytest.param(
+        acl.Call(name, case),
+        id=f"{name}-{case['id']}",
+        marks=[pytest.mark.host_only] if name in acl.HOST_ONLY else [],
+    )
     for name in acl.OPERATORS
     for case in acl.load(f"{name}/cases.json")
 ]
@@ -24,7 +28,8 @@ def vectors(name):
 
 
 def recorded(call, tensor_name, info):
-    return vectors(call.name)[f"{call.case['id']}/{tensor_name}"].reshape(info.shape)
+    values = vectors(call.name)[f"{call.case['id']}/{tensor_name}"]
+    return call.arranged(tensor_name, values).reshape(info.shape)
 
 
 def as_described(values, info):

@@ -9,9 +9,12 @@ import pytest
 import lanewise as lw
 from tests.support.bounds import Estimate, exactly
 from tests.support.harness import check
-from tests.support.samples import FLOATS
+from tests.support.products import WINOGRAD_ERROR, convolve
+from tests.support.samples import FLOATS, pick
+from tests.support.windows import IMAGE_LAYOUTS, channels_last, from_channels_last, image_shape
 
 both_axes = pytest.mark.parametrize("axis", [0, 1])
+both_layouts = pytest.mark.parametrize("layout", IMAGE_LAYOUTS)
 
 
 def as_rows(row, axis, dtype, count=37):
@@ -186,3 +189,78 @@ def test_a_formula_does_not_wrap_in_a_narrow_type(dtype, result):
 
     f, o, a = (np.full(70, value, dtype) for value in (200, 100, 51))
     check(blend, f, o, a, dtype=result, expected=exactly([120] * 70, result or "float32"))
+
+
+@both_axes
+@pytest.mark.parametrize("repeats", [1, 25, 700])
+def test_a_variance_does_not_cancel(repeats, axis):
+    x = as_rows([30000, 30001, 30002] * repeats, axis, "float32")
+    answer = as_rows([-1.2247357, 0, 1.2247357] * repeats, axis, float)
+    check(lw.layer_norm, x, axis=axis, expected=Estimate(answer, 1e-5).stored("float32"))
+
+
+@both_layouts
+def test_the_variance_of_an_image_does_not_cancel(layout):
+    def image(row):
+        return from_channels_last(as_rows(row * 25, 0, float, count=6)[None], layout).copy()
+
+    x = image([30000, 30001, 30002]).astype(np.float32)
+    expected = Estimate(image([-1.2247357, 0, 1.2247357]), 1e-5).stored("float32")
+    check(lw.instance_norm, x, layout=layout, expected=expected)
+    check(lw.group_norm, x, groups=2, layout=layout, expected=expected)
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize(("rows", "columns"), [((), ()), ((9,), (19,))], ids=str)
+def test_products_of_bytes_do_not_saturate(rows, columns):
+    a, b = np.full((*rows, 64), 250, np.uint8), np.full((64, *columns), 120, np.int8)
+    check(
+        lw.matmul, a, b, dtype="int32", expected=exactly(np.full(rows + columns, 1920000), "int32")
+    )
+
+
+@pytest.mark.host_only
+@both_layouts
+@pytest.mark.parametrize("method", ["auto", "winograd"])
+def test_winograd_does_not_overflow_float16(method, layout):
+    x = np.full(image_shape(layout, 1, 8, (6, 6)), 2000, np.float16)
+    weights = np.full(image_shape(layout, 8, 8, (3, 3)), 2**-7, np.float16)
+    expected = exactly(np.full(image_shape(layout, 1, 8, (4, 4)), 1125), "float16")
+    check(lw.conv2d, x, weights, method=method, layout=layout, expected=expected)
+
+
+def three_by_three(rng, kernel):
+    """Weights under NHWC. The sparse ones hide a pixel from most outputs that it reaches."""
+    if kernel == "dense":
+        return rng.standard_normal((64, 3, 3, 64)).astype(np.float32)
+    weights = np.zeros((64, 3, 3, 64), np.float32)
+    tap = {"identity": 1, "shift": 0}[kernel]
+    weights[:, tap, tap] = np.eye(64)
+    return weights
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("outlier", [1e6, np.inf, np.nan])
+@pytest.mark.parametrize("kernel", ["dense", "identity", "shift"])
+@pytest.mark.parametrize(
+    ("method", "layout"), [("winograd", "NCHW"), ("winograd", "NHWC"), ("auto", "NHWC")]
+)
+def test_winograd_does_not_spread_an_outlier(rng, method, layout, kernel, outlier):
+    clean, weights = rng.random((1, 13, 14, 64), np.float32), three_by_three(rng, kernel)
+    without = convolve(clean.astype(float), weights.astype(float), padding=1, layout="NHWC")
+    # The image's corners, and both sides of the edges of tiles of 2, 4 and 6.
+    for row, column in [(0, 0), (3, 4), (4, 7), (5, 6), (8, 1), (12, 13)]:
+        x, channels = clean.copy(), pick(rng, [slice(None), int(rng.integers(64))])
+        x[0, row, column, channels] = outlier
+        operands = (from_channels_last(each, layout).copy() for each in (x, weights))
+        y = channels_last(lw.conv2d(*operands, padding=1, method=method, layout=layout), layout)
+
+        reached = np.zeros((1, 13, 14), bool)
+        reached[0, max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2] = True
+        tolerance = 1e-3 * abs(without).mean()
+        np.testing.assert_allclose(y[~reached], without[~reached], rtol=0, atol=tolerance)
+        if np.isfinite(outlier):
+            exact = convolve(x.astype(float), weights.astype(float), padding=1, layout="NHWC")
+            assert abs(y - exact).max() < WINOGRAD_ERROR * abs(exact).max()
+        elif kernel == "dense":
+            assert not np.isfinite(y[reached]).any()
