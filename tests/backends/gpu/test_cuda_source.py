@@ -100,7 +100,7 @@ def test_indices_beyond_32_bits():
     assert_compiles(lw.reduce, info("uint8", 2**31 + 8), "argmax")
 
 
-@pytest.mark.parametrize("name", acl.OPERATORS)
+@pytest.mark.parametrize("name", [name for name in acl.OPERATORS if name not in acl.HOST_ONLY])
 def test_conformance_cases(name):
     for case in acl.load(f"{name}/cases.json")[::8]:
         call = acl.Call(name, case)
