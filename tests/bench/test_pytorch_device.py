@@ -16,7 +16,9 @@ pytestmark = [
     pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch"),
 ]
 
-ROWS = select(built_in_rows(), bands=[Band.TINY, Band.SMALL])
+ROWS = [
+    row for row in select(built_in_rows(), bands=[Band.TINY, Band.SMALL]) if row.runs_on_devices
+]
 ONCE = Schedule(rounds=1, warm_up_seconds=0, batch_seconds=0)
 
 

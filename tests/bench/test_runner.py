@@ -52,6 +52,28 @@ def test_setup_sync_and_teardown_come_in_order() -> None:
     assert result.bandwidth_share
 
 
+def test_a_constant_is_kept_by_configure_and_passed_to_the_call() -> None:
+    class Kept(Square):
+        def run(self) -> Invocation:
+            return Invocation(lw.multiply, (self.x,), self.out, constants={"b": self.x})
+
+    result = run(Kept(shape=(100,)))
+    assert not result.problems
+    assert result.footprint == 1200
+
+
+def test_a_row_with_flops_has_the_best_peak_and_no_probe(monkeypatch: pytest.MonkeyPatch) -> None:
+    class Counted(Square):
+        flops = 100
+
+    peaks = iter([1e9, 3e9, 2e9])
+    monkeypatch.setattr(lw, "peak_flops", lambda dtype: next(peaks), raising=False)
+    result = measure(Counted(shape=(100,)), [], dataclasses.replace(ONCE, rounds=3))
+    assert result.bandwidth_share is None
+    assert result.configured.seconds
+    assert result.peak_share == pytest.approx(100 / result.configured.seconds / 3e9)
+
+
 def test_teardown_follows_an_error() -> None:
     class Broken(Square):
         def reference(self) -> list[Expected]:

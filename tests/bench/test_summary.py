@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
 from lanewise.bench import Band
 from lanewise.bench.fusions import compare
-from lanewise.bench.results import Bandwidth, Outcome, RowResult, Status
-from lanewise.bench.summary import beyond_cache, summarize, worst
+from lanewise.bench.results import Arithmetic, Bandwidth, Outcome, RowResult, Status
+from lanewise.bench.summary import beyond_cache, summarize, summarize_layers, worst
 
 
 def row(operator: str, band: Band, seconds: float, footprint: int = 10) -> RowResult:
@@ -45,6 +47,17 @@ def test_bandwidth_counts_only_beyond_the_cache() -> None:
     assert cached.bandwidth_share is None
     assert total.rows_beyond_cache == 1
     assert total.bandwidth_share == pytest.approx(0.5)
+
+
+def test_layers_are_summarized_by_heading_and_leave_the_bands_alone() -> None:
+    shared = replace(row("conv", Band.LARGE, 1), headings=("resnet18", "resnet50"))
+    own = replace(row("conv", Band.LARGE, 4), headings=("resnet50",), arithmetic=Arithmetic(8, 4))
+    rows = [*ROWS, own, shared]
+    assert summarize(rows, []) == summarize(ROWS, [])
+    smaller, larger, total = summarize_layers(rows)
+    assert (smaller.heading, smaller.rows, smaller.peak_share) == ("resnet18", 1, None)
+    assert (larger.configured_ratio, larger.lowest_configured_ratio) == (pytest.approx(4), 2)
+    assert (total.heading, total.rows, total.peak_share) == ("all layers", 2, pytest.approx(0.5))
 
 
 def test_the_worst_rows_come_first() -> None:

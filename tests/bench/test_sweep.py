@@ -5,9 +5,9 @@ import pytest
 from lanewise.bench import Band, Fixture, Schedule, measure
 from lanewise.bench.peers import PEERS, start_peers
 from lanewise.bench.results import Status
-from lanewise.bench.sweep import built_in_rows, jittered, select
+from lanewise.bench.sweep import Suite, built_in_rows, jittered, select
 
-ROWS = built_in_rows()
+ROWS = select(built_in_rows(), suite=Suite.CORE)
 OPERATORS = ("multiply", "reduce", "l2_normalize", "batch_norm", "fuse_batch_norm")
 ONCE = Schedule(rounds=1, warm_up_seconds=0, batch_seconds=0)
 
@@ -21,7 +21,8 @@ def test_every_operator_has_rows_in_every_band() -> None:
 
 
 def test_names_are_unique() -> None:
-    assert len({row.name for row in ROWS}) == len(ROWS)
+    names = [row.name for row in built_in_rows()]
+    assert len(set(names)) == len(names)
 
 
 def test_a_filter_needs_all_its_words_and_any_filter_will_do() -> None:

@@ -40,6 +40,33 @@ def test_list_follows_the_filters() -> None:
     assert result.output.split() == ["small", "8.19", "KB", "multiply", "4096", "float16"]
 
 
+def test_the_suites_divide_the_rows() -> None:
+    core, layers = (bench("--list", "--suite", suite).output for suite in ("core", "layers"))
+    assert "resnet18" in layers
+    assert "resnet18" not in core
+    assert sorted((core + layers).splitlines()) == sorted(bench("--list").output.splitlines())
+
+
+def test_a_device_leaves_out_what_it_cannot_run() -> None:
+    listed = bench("--list", "-k", "minilm", "--device", "opencl").output
+    assert {line.split()[3] for line in listed.splitlines()} == {"softmax", "layer_norm"}
+
+
+def test_a_layer_has_its_share_of_the_peak(tmp_path: Path) -> None:
+    path = tmp_path / "results.json"
+    result = bench("-k", "matmul 64x64x64", "--json", path)
+    assert result.exit_code == 0, result.output
+    assert "% FMA" in result.output
+    assert "all layers" in result.output
+
+    report = json.loads(path.read_text())
+    assert report["summary"] == []
+    assert [group["heading"] for group in report["layers"]] == ["odd", "all layers"]
+    (row,) = report["rows"]
+    assert row["arithmetic"]["flops"] == 2 * 64**3
+    assert row["peak_share"] > 0
+
+
 def test_a_seed_changes_the_shapes() -> None:
     assert bench("--list", "--seed", "0").output != bench("--list").output
 
@@ -110,6 +137,7 @@ def test_a_misspelt_parameter_is_named(tmp_path: Path) -> None:
     ("arguments", "message"),
     [
         (["-k", "nothing"], "no row matches"),
+        (["-k", "conv", "--device", "opencl"], "none of the chosen rows"),
         (["--peers", "fortran"], "got 'fortran'"),
         (["--device", "abacus"], "abacus"),
         (["--fixtures", "absent.py"], "must be a Python file"),

@@ -35,6 +35,7 @@ class Fixture(ABC):
 
     operator: ClassVar[str]
     dataset: ClassVar[Dataset]
+    runs_on_devices: ClassVar[bool] = True
 
     shape: Shape
     dtype: str = "float32"
@@ -116,13 +117,25 @@ class Fixture(ABC):
         extras = (
             _label(field.name, getattr(self, field.name))
             for field in dataclasses.fields(self)
-            if field.name not in ("shape", "dtype") and getattr(self, field.name) != field.default
+            if field.repr
+            and field.name not in ("shape", "dtype")
+            and getattr(self, field.name) != field.default
         )
         return " ".join([self.operator, "x".join(map(str, self.shape)), self.dtype, *extras])
 
     @property
     def fusion(self) -> str | None:
         """A heading under which a device's summary compares this row with each peer in turn."""
+        return None
+
+    @property
+    def headings(self) -> tuple[str, ...]:
+        """Where a layer counts in the summary. A row with none is summarized by band."""
+        return ()
+
+    @property
+    def flops(self) -> int | None:
+        """The floating-point operations of the direct method, if they limit the row's speed."""
         return None
 
     @property

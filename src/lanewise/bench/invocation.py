@@ -26,7 +26,8 @@ class Invocation:
     """`operator(*operands, **named_operands, **options)`, with a place for its results.
 
     Operands go to `configure` and to `run`, options to `configure` alone. The plain call gets no
-    `out`, so the options must imply the result's type.
+    `out`, so the options must imply the result's type. `constants` are named operands that
+    `configure` keeps, so that `run` does not take them; the plain call does.
     """
 
     operator: Operator
@@ -34,6 +35,7 @@ class Invocation:
     out: object
     named_operands: Mapping[str, object] = field(default_factory=dict)
     options: Mapping[str, object] = field(default_factory=dict)
+    constants: Mapping[str, object] = field(default_factory=dict)
 
     def to_device(self, device: str) -> Invocation:
         """The same call on copies of its tensors. One that is given twice is copied once."""
@@ -48,6 +50,7 @@ class Invocation:
             self,
             operands=tuple(map(move, self.operands)),
             named_operands={name: move(value) for name, value in self.named_operands.items()},
+            constants={name: move(value) for name, value in self.constants.items()},
             out=tuple(map(move, self.out)) if isinstance(self.out, tuple) else move(self.out),
         )
 
@@ -61,16 +64,17 @@ class Invocation:
 
     def configured(self) -> Way:
         """Configure now, and time `run` into `out`."""
+        constants = {name: lw.Constant(value) for name, value in self.constants.items()}
         configured = self.operator.configure(
-            *self.operands, **self.named_operands, **self.options, out=self.out
+            *self.operands, **self.named_operands, **constants, **self.options, out=self.out
         )
         run = Call(configured.run, *self.operands, **self.named_operands, out=self.out)
         return Way(run, name="configured", read=lambda _: self.out)
 
     def called(self) -> Way:
         """Time the plain call, which allocates its results."""
-        call = Call(self.operator, *self.operands, **self.named_operands, **self.options)
-        return Way(call, name="called")
+        named = {**self.named_operands, **self.constants, **self.options}
+        return Way(Call(self.operator, *self.operands, **named), name="called")
 
     @property
     def results(self) -> list[NDArray[Any] | lw.DeviceArray]:
@@ -78,7 +82,9 @@ class Invocation:
 
     @property
     def bytes_read(self) -> int:
-        operands = _arrays([*self.operands, *self.named_operands.values()])
+        operands = _arrays(
+            [*self.operands, *self.named_operands.values(), *self.constants.values()]
+        )
         return sum(array.nbytes for array in operands)
 
     @property

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-_OPSETS = {"": 18, "com.microsoft": 1}
 _IR_VERSION = 9
 
 
@@ -21,6 +20,9 @@ class OnnxGraph:
     inputs: Mapping[str, NDArray[Any]]
     outputs: Mapping[str, NDArray[Any]]
     constants: Mapping[str, ArrayLike] = field(default_factory=dict)
+    opset: int = 18
+    read: Callable[[Any], object] = lambda result: result
+    """Puts the result's axes in the reference's order, which is not timed."""
 
     @property
     def name(self) -> str:
@@ -30,7 +32,7 @@ class OnnxGraph:
     def result(self) -> object:
         """The array that a run fills, or a tuple of several."""
         arrays = tuple(self.outputs.values())
-        return arrays if len(arrays) > 1 else arrays[0]
+        return self.read(arrays if len(arrays) > 1 else arrays[0])
 
     def serialize(self) -> bytes:
         from onnx import helper, numpy_helper
@@ -53,7 +55,7 @@ class OnnxGraph:
         graph = helper.make_graph(
             nodes, "row", describe(self.inputs), describe(self.outputs), constants
         )
-        opsets = [helper.make_opsetid(domain, version) for domain, version in _OPSETS.items()]
+        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
         return bytes(model.SerializeToString())
 
@@ -61,6 +63,15 @@ class OnnxGraph:
         from onnx.parser import parse_node
 
         return [parse_node(text) for text in self.nodes]
+
+
+def chain(steps: Sequence[str]) -> list[str]:
+    """Nodes that end in `y`. In a step, `{0}` is the last result, and `{1}` the one before."""
+    names = [*(f"step{index}" for index in range(len(steps) - 1)), "y"]
+    return [
+        f"{names[index]} = {step.format(*reversed(names[:index]))}"
+        for index, step in enumerate(steps)
+    ]
 
 
 def cast(source: str, target: str, dtype: str) -> str:

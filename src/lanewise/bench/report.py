@@ -17,7 +17,7 @@ from lanewise.bench.fixture import Fixture
 from lanewise.bench.fusions import Comparison, compare
 from lanewise.bench.peers import Peer
 from lanewise.bench.results import RowResult
-from lanewise.bench.summary import Group, beyond_cache, summarize
+from lanewise.bench.summary import Group, LayerGroup, beyond_cache, summarize, summarize_layers
 from lanewise.bench.timing import Schedule
 from lanewise.bench.venue import HOST, Venue
 
@@ -62,11 +62,13 @@ class Report:
 
     @property
     def streaming(self) -> list[RowResult]:
-        """The rows so large that memory's bandwidth is their limit."""
-        if not self.on_device:
-            return beyond_cache(self.rows, self.machine.last_level_cache_bytes)
-        pairs = zip(self.fixtures, self.rows, strict=True)
-        return [row for fixture, row in pairs if fixture.tensor_bytes >= DEVICE_STREAMING_BYTES]
+        """The rows, layers apart, so large that memory's bandwidth is their limit."""
+        if self.on_device:
+            pairs = zip(self.fixtures, self.rows, strict=True)
+            rows = [row for fixture, row in pairs if fixture.tensor_bytes >= DEVICE_STREAMING_BYTES]
+        else:
+            rows = beyond_cache(self.rows, self.machine.last_level_cache_bytes)
+        return [row for row in rows if row.bandwidth and not row.headings]
 
     @property
     def fusions(self) -> list[Comparison]:
@@ -81,6 +83,10 @@ class Report:
     @property
     def summary(self) -> list[Group]:
         return summarize(self.rows, self.streaming)
+
+    @property
+    def layers(self) -> list[LayerGroup]:
+        return summarize_layers(self.rows)
 
     @property
     def versions(self) -> dict[str, str]:
@@ -101,6 +107,7 @@ class Report:
             "schedule": asdict(self.schedule),
             "seed": self.seed,
             "summary": [asdict(group) for group in self.summary],
+            "layers": [asdict(group) for group in self.layers],
             "fusions": [asdict(comparison) for comparison in self.fusions],
             "rows": [_describe(row) for row in self.rows],
         }
@@ -119,4 +126,6 @@ def _describe(row: RowResult) -> dict[str, object]:
         "configured_ratio": row.configured_ratio,
         "called_ratio": row.called_ratio,
         "bandwidth_share": row.bandwidth_share,
+        "flops_per_second": row.flops_per_second,
+        "peak_share": row.peak_share,
     }

@@ -43,6 +43,14 @@ class Bandwidth:
 
 
 @dataclass(frozen=True)
+class Arithmetic:
+    """A row's floating-point operations, and the FMA peak that was measured beside it."""
+
+    flops: int
+    peak_flops_per_second: float
+
+
+@dataclass(frozen=True)
 class RowResult:
     """Every outcome of one row. A ratio above 1 means that Lanewise was faster."""
 
@@ -54,7 +62,11 @@ class RowResult:
     configured: Outcome
     called: Outcome
     peers: tuple[Outcome, ...]
-    bandwidth: Bandwidth
+    bandwidth: Bandwidth | None = None
+    arithmetic: Arithmetic | None = None
+    """In place of `bandwidth`, for a row that states its operations."""
+    headings: tuple[str, ...] = ()
+    """Where a layer counts in the summary. Other rows have none."""
     interference: float = 0.0
     """The cores that other processes kept busy while this row was timed."""
 
@@ -82,9 +94,21 @@ class RowResult:
 
     @property
     def bandwidth_share(self) -> float | None:
-        if not self.configured.seconds:
+        if not (self.configured.seconds and self.bandwidth):
             return None
         return self.footprint / self.configured.seconds / self.bandwidth.bytes_per_second
+
+    @property
+    def flops_per_second(self) -> float | None:
+        if not (self.configured.seconds and self.arithmetic):
+            return None
+        return self.arithmetic.flops / self.configured.seconds
+
+    @property
+    def peak_share(self) -> float | None:
+        if not (self.flops_per_second and self.arithmetic):
+            return None
+        return self.flops_per_second / self.arithmetic.peak_flops_per_second
 
 
 def _fastest(outcomes: Iterable[Outcome]) -> Outcome:

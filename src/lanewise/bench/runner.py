@@ -8,14 +8,15 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
+import lanewise as lw
 from lanewise.bench.calls import Way
 from lanewise.bench.expected import mismatch
 from lanewise.bench.fixture import Fixture
 from lanewise.bench.interference import InterferenceMeter
 from lanewise.bench.invocation import Invocation
 from lanewise.bench.peers import Peer
-from lanewise.bench.results import Bandwidth, Outcome, RowResult, Status
-from lanewise.bench.timing import Schedule, race
+from lanewise.bench.results import Arithmetic, Bandwidth, Outcome, RowResult, Status
+from lanewise.bench.timing import Schedule, race, wait_for_idle_threads
 from lanewise.bench.venue import HOST, Venue
 
 _OURS = "Lanewise"
@@ -24,7 +25,7 @@ _OURS = "Lanewise"
 def measure(
     row: Fixture, peers: Sequence[Peer], schedule: Schedule, venue: Venue = HOST
 ) -> RowResult:
-    """Time Lanewise, the peers and a bandwidth probe on one row, in the same rounds."""
+    """Time Lanewise, the peers and a bandwidth or FMA probe on one row, in the same rounds."""
     with _set_up(row, peers) as fixture:
         invocation = venue.load(fixture.run())
         judge = _Judge(fixture, invocation)
@@ -34,13 +35,23 @@ def measure(
 
         ours = [entry.way for entry in (configured, called) if entry.way]
         rivals = [entry.way for entry in others if entry.way]
-        with venue.stream(invocation) as stream:
+        lap = partial(venue.lap, fixture.sync)
+        bandwidth = arithmetic = None
+        if row.flops and venue is HOST:
+            peaks: list[float] = []
             meter = InterferenceMeter()
-            lap = partial(venue.lap, fixture.sync)
-            seconds = race([*stream.ways, *ours, *rivals], rivals, schedule, lap)
-            interference = meter.cores()
+            seconds = race(
+                [*ours, *rivals], rivals, schedule, lap, lambda: peaks.append(_peak(row))
+            )
+            arithmetic = Arithmetic(row.flops, max(peaks))
+        else:
+            with venue.stream(invocation) as stream:
+                meter = InterferenceMeter()
+                seconds = race([*stream.ways, *ours, *rivals], rivals, schedule, lap)
+            speed = stream.bytes_moved / min(seconds[way] for way in stream.ways)
+            bandwidth = Bandwidth(stream.name, speed)
+        interference = meter.cores()
 
-    speed = stream.bytes_moved / min(seconds[way] for way in stream.ways)
     return RowResult(
         name=row.name,
         operator=row.operator,
@@ -49,9 +60,16 @@ def measure(
         configured=configured.timed(seconds),
         called=called.timed(seconds),
         peers=tuple(entry.timed(seconds) for entry in others),
-        bandwidth=Bandwidth(stream.name, speed),
+        bandwidth=bandwidth,
+        arithmetic=arithmetic,
+        headings=row.headings,
         interference=interference,
     )
+
+
+def _peak(row: Fixture) -> float:
+    wait_for_idle_threads()
+    return lw.peak_flops("float64" if row.dtype == "float64" else "float32")
 
 
 @contextmanager

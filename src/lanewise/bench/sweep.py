@@ -10,6 +10,7 @@ import pkgutil
 import random
 import sys
 from collections.abc import Collection, Iterable
+from enum import StrEnum
 from pathlib import Path
 from types import ModuleType
 
@@ -22,6 +23,17 @@ from lanewise.bench.fixture import Fixture
 _STRUCTURAL_EXTENT = 7
 _JITTER = 1.3
 _JITTER_ATTEMPTS = 1000
+
+
+class Suite(StrEnum):
+    """The two halves of the sweep, which are summarized apart."""
+
+    CORE = "core"
+    LAYERS = "layers"
+
+    @staticmethod
+    def of(row: Fixture) -> Suite:
+        return Suite.LAYERS if row.headings else Suite.CORE
 
 
 def built_in_rows() -> list[Fixture]:
@@ -44,13 +56,17 @@ def rows_from_file(path: Path) -> list[Fixture]:
 
 
 def select(
-    rows: Iterable[Fixture], filters: Collection[str] = (), bands: Collection[Band] = ()
+    rows: Iterable[Fixture],
+    filters: Collection[str] = (),
+    bands: Collection[Band] = (),
+    suite: Suite | None = None,
 ) -> list[Fixture]:
-    """The rows in one of `bands` that match one of `filters`. Empty means any."""
+    """The rows of `suite` in one of `bands` that match one of `filters`. Empty means any."""
     return [
         row
         for row in rows
-        if (not bands or row.band in bands)
+        if suite in (None, Suite.of(row))
+        and (not bands or row.band in bands)
         and (not filters or any(_matches(row, words) for words in filters))
     ]
 

@@ -45,6 +45,7 @@ def race(
     rivals: Collection[Way],
     schedule: Schedule,
     lap: Callable[[Way, int], float],
+    before_round: Callable[[], None] = lambda: None,
 ) -> dict[Way, float]:
     """The median seconds per call of each way, as `lap` times so many calls of it.
 
@@ -54,6 +55,7 @@ def race(
     running = list(ways)
     with _collector_paused():
         for index in range(schedule.rounds):
+            before_round()
             for way in running:
                 wait_for_idle_threads()
                 laps[way] += _batch(partial(lap, way), schedule)

@@ -29,6 +29,9 @@ def bench(
     bands: Annotated[
         list[Band] | None, Option("--band", "-b", help="Rows of this size. Repeat for more.")
     ] = None,
+    suite: Annotated[
+        sweep.Suite | None, Option("--suite", "-s", help="Only the core operators, or the layers.")
+    ] = None,
     fixtures: Annotated[
         list[Path] | None, Option(help="Run this Python file's fixtures, not the standard sweep.")
     ] = None,
@@ -57,7 +60,11 @@ def bench(
     list_rows: Annotated[bool, Option("--list", help="List the rows and run nothing.")] = False,
 ) -> None:
     """Time the operators beside PyTorch, ONNX Runtime, OpenVINO, OpenCV and NumPy."""
-    rows = _choose_rows(fixtures or [], filters or [], bands or [], seed)
+    rows = _choose_rows(fixtures or [], filters or [], bands or [], suite, seed)
+    if device != "cpu":
+        rows = [row for row in rows if row.runs_on_devices]
+        if not rows:
+            raise lw.ConfigurationError(f"bench: none of the chosen rows runs on {device}")
     if list_rows:
         for row in rows:
             typer.echo(f"{row.band:<6} {format_bytes(row.tensor_bytes):>8}  {row.name}")
@@ -88,12 +95,18 @@ def bench(
 
 
 def _choose_rows(
-    files: Sequence[Path], filters: Sequence[str], bands: Sequence[Band], seed: int | None
+    files: Sequence[Path],
+    filters: Sequence[str],
+    bands: Sequence[Band],
+    suite: sweep.Suite | None,
+    seed: int | None,
 ) -> list[Fixture]:
     rows = [row for path in files for row in sweep.rows_from_file(path)] or sweep.built_in_rows()
-    rows = sweep.select(rows, filters, bands)
+    rows = sweep.select(rows, filters, bands, suite)
     if not rows:
-        raise lw.ConfigurationError("bench: no row matches --filter and --band; see --list")
+        raise lw.ConfigurationError(
+            "bench: no row matches --filter, --band and --suite; see --list"
+        )
     return rows if seed is None else [sweep.jittered(row, seed) for row in rows]
 
 

@@ -11,12 +11,13 @@ from lanewise.bench.fusions import Comparison
 from lanewise.bench.interference import DISTURBING_CORES
 from lanewise.bench.report import DEVICE_STREAMING_BYTES, Report
 from lanewise.bench.results import Outcome, RowResult, Status
-from lanewise.bench.summary import ALL_OPERATORS, Group, worst
+from lanewise.bench.summary import ALL_LAYERS, ALL_OPERATORS, Group, LayerGroup, worst
 from lanewise.cli.text import format_bytes, format_ratio, format_seconds, format_share
 
 _OURS = ("Configured", "Called")
 _RATIOS = ("Configured\nvs best", "Called\nvs best")
 _SHARE = "Bandwidth\nshare"
+_PEAK_SHARE = "FMA peak\nshare"
 
 # The terminal width that a row's table needs for each peer, and for all its other columns.
 _PEER_WIDTH, _OTHER_WIDTH = 9, 90
@@ -44,7 +45,7 @@ def _host_summary(report: Report) -> Iterator[RenderableType]:
     machine = report.machine
     if report.streaming:
         yield _streaming("Beyond the last-level cache", report.streaming)
-    yield _summary(report.summary, "Beyond\ncache")
+    yield from _means(report, "Beyond\ncache")
     yield f"{machine.processor}, target {machine.target}, threads {machine.threads}"
 
 
@@ -52,12 +53,19 @@ def _device_summary(report: Report) -> Iterator[RenderableType]:
     size = format_bytes(DEVICE_STREAMING_BYTES)
     if report.streaming:
         yield _streaming(f"Tensors of {size} and more", report.streaming)
-    yield _summary(report.summary, f"{size}\nand more")
+    yield from _means(report, f"{size}\nand more")
     if report.fusions:
         yield _fusions(report.fusions)
     yield f"Device {report.venue.name}, timed with its events; host {report.machine.processor}"
     if not report.peers:
         yield "No peer ran. PyTorch is the only one on a device, and needs CUDA."
+
+
+def _means(report: Report, streaming: str) -> Iterator[Table]:
+    if report.summary:
+        yield _summary(report.summary, streaming)
+    if report.layers:
+        yield _layers(report.layers)
 
 
 def _table(title: str, labels: Sequence[str], figures: Sequence[str]) -> Table:
@@ -73,7 +81,7 @@ def _table(title: str, labels: Sequence[str], figures: Sequence[str]) -> Table:
 
 def _wide_rows(title: str, rows: Sequence[RowResult], peers: Sequence[str]) -> Table:
     headings = [name.replace(" ", "\n") for name in (*_OURS, *peers)]
-    table = _table(title, ["Row", "Band"], [*headings, *_RATIOS, _SHARE])
+    table = _table(title, ["Row", "Band"], [*headings, *_RATIOS, _share_heading(rows)])
     for row in rows:
         table.add_row(row.name, row.band, *_times(row, peers), *_verdicts(row))
     return table
@@ -81,7 +89,7 @@ def _wide_rows(title: str, rows: Sequence[RowResult], peers: Sequence[str]) -> T
 
 def _narrow_rows(title: str, rows: Sequence[RowResult], peers: Sequence[str]) -> Table:
     """The same figures, with a row's times one under another."""
-    table = _table(title, ["Row", ""], ["Time", *_RATIOS, _SHARE])
+    table = _table(title, ["Row", ""], ["Time", *_RATIOS, _share_heading(rows)])
     names = "\n".join([*_OURS, *peers])
     for row in rows:
         times = Text("\n").join(_times(row, peers))
@@ -94,14 +102,20 @@ def _times(row: RowResult, peers: Sequence[str]) -> list[Text]:
     return [_time(outcome, best=outcome is row.best_peer) for outcome in outcomes]
 
 
+def _share_heading(rows: Sequence[RowResult]) -> str:
+    return "Bandwidth\nor FMA share" if any(row.arithmetic for row in rows) else _SHARE
+
+
 def _verdicts(row: RowResult) -> list[Text]:
-    share = Text(format_share(row.bandwidth_share))
+    peak = row.peak_share
+    share = Text(f"{format_share(peak)} FMA" if peak else format_share(row.bandwidth_share))
     return [_ratio(row.configured_ratio), _ratio(row.called_ratio), share]
 
 
 def _streaming(title: str, rows: Sequence[RowResult]) -> Table:
     table = _table(title, ["Row", "Probe"], ["Moved", "Bandwidth", "Share"])
     for row in rows:
+        assert row.bandwidth
         table.add_row(
             row.name,
             row.bandwidth.probe,
@@ -132,6 +146,23 @@ def _summary(groups: Sequence[Group], streaming: str) -> Table:
             format_share(group.lowest_bandwidth_share),
             style="bold" if total else None,
             end_section=total,
+        )
+    return table
+
+
+def _layers(groups: Sequence[LayerGroup]) -> Table:
+    table = _table(
+        "Geometric means of layers", ["Layers"], ["Rows", *_RATIOS, "Lowest\nratio", _PEAK_SHARE]
+    )
+    for group in groups:
+        table.add_row(
+            group.heading,
+            str(group.rows),
+            _ratio(group.configured_ratio),
+            _ratio(group.called_ratio),
+            _ratio(group.lowest_configured_ratio),
+            format_share(group.peak_share),
+            style="bold" if group.heading == ALL_LAYERS else None,
         )
     return table
 

@@ -30,4 +30,4 @@ class OpenCV(Peer):
         net = self.library.dnn.readNetFromONNX(np.frombuffer(graph.serialize(), np.uint8))
         feed = [Call(net.setInput, array, name) for name, array in graph.inputs.items()]
         names = list(graph.outputs)
-        return Way(*feed, Call(net.forward, names if len(names) > 1 else names[0]))
+        return Way(*feed, Call(net.forward, names if len(names) > 1 else names[0]), read=graph.read)
