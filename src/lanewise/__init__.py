@@ -4,16 +4,29 @@ from lanewise import math
 from lanewise.backends.cpu.native.pool import get_threads, set_threads
 from lanewise.ops.activations import Activation, activate
 from lanewise.ops.arithmetic import add, divide, multiply, subtract
+from lanewise.ops.attention import attention
 from lanewise.ops.batch_norm import batch_norm, fuse_batch_norm
+from lanewise.ops.convolution import (
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
+)
 from lanewise.ops.elementwise import elementwise
 from lanewise.ops.l2_normalize import l2_normalize
+from lanewise.ops.matmul import fully_connected, matmul
+from lanewise.ops.norms import group_norm, instance_norm, layer_norm, rms_norm
+from lanewise.ops.pooling import global_pool, pool1d, pool2d, pool3d
 from lanewise.ops.quantize import dequantize, quantize
 from lanewise.ops.reduce import reduce
+from lanewise.ops.softmax import log_softmax, softmax
 from lanewise.runtime.configured import ConfiguredOperator
 from lanewise.runtime.devices import DeviceTimer, devices, sync, to_device
 from lanewise.runtime.memory import MemoryManager, release_memory
 from lanewise.runtime.operator import Operator, Status
-from lanewise.runtime.system import SystemInfo, system_info
+from lanewise.runtime.system import SystemInfo, peak_flops, system_info
 from lanewise.tensor.device_array import DeviceArray
 from lanewise.tensor.errors import ConfigurationError, DeviceError, Error, ModelError
 from lanewise.tensor.info import Constant, Quantized, TensorInfo
@@ -40,20 +53,40 @@ __all__ = [
     "TensorInfo",
     "activate",
     "add",
+    "attention",
     "batch_norm",
+    "conv1d",
+    "conv2d",
+    "conv3d",
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "conv_transpose3d",
     "dequantize",
     "devices",
     "divide",
     "elementwise",
+    "fully_connected",
     "fuse_batch_norm",
     "get_threads",
+    "global_pool",
+    "group_norm",
+    "instance_norm",
     "l2_normalize",
+    "layer_norm",
+    "log_softmax",
     "math",
+    "matmul",
     "multiply",
+    "peak_flops",
+    "pool1d",
+    "pool2d",
+    "pool3d",
     "quantize",
     "reduce",
     "release_memory",
+    "rms_norm",
     "set_threads",
+    "softmax",
     "subtract",
     "sync",
     "system_info",

@@ -116,6 +116,14 @@ def exp(x: Operand) -> Value:
     return (rest + 1) * _two_to(half, x.type) * _two_to(twos - half, x.type)
 
 
+def exp_of_negative(x: Value) -> Value:
+    """exp(x) for `x` up to 0, in fewer steps. What would be about subnormal is 0."""
+    least = -x.type.exponent_bias / _LOG2_E  # Its power of two has the exponent bits of zero.
+    twos, rest = _exp_parts(select(x < least, least, x))
+    scale = _two_to(twos, x.type)
+    return multiply_add(rest, scale, scale)
+
+
 def expm1(x: Operand) -> Value:
     """exp(x) - 1, accurate near 0."""
     x = _float(x)

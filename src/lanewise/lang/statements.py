@@ -32,6 +32,7 @@ class Primitive(StrEnum):
     ATOMIC_ADD = auto()  # address, amount; gives the old value
     COMPARE_SWAP = auto()  # address, expected, new; gives whether it swapped
     PREFETCH = auto()  # address, which need not be valid
+    PREFETCH_FAR = auto()  # Likewise, but only as far as the second-level cache.
     STORE_FENCE = auto()  # Makes streaming stores visible to other threads.
     PAUSE = auto()  # One turn of a spin loop.
     GET_FLOAT_MODE = auto()

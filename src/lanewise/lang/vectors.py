@@ -73,6 +73,19 @@ def interleave(fields: Sequence[Value]) -> Value:
     return fields[0] if len(fields) == 1 else pick(fields, picks)
 
 
+def transposed(vectors: Sequence[Value]) -> list[Value]:
+    """The columns of a square whose side is a power of two, given its rows."""
+    rows, lanes = list(vectors), len(vectors)
+    # Swapping ever smaller blocks across the diagonal takes shuffles that every target has.
+    for size in (lanes >> level for level in range(1, lanes.bit_length())):
+        upper = [lanes + i - size if i & size else i for i in range(lanes)]
+        lower = [lanes + i if i & size else i + size for i in range(lanes)]
+        for top in (row for row in range(lanes) if not row & size):
+            pair = rows[top], rows[top + size]
+            rows[top], rows[top + size] = Shuffle(pair, upper), Shuffle(pair, lower)
+    return rows
+
+
 def pick(vectors: Sequence[Value], lanes: Iterable[int]) -> Value:
     """Chosen lanes of any number of vectors laid end to end."""
     parts = list(vectors)

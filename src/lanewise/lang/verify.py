@@ -14,6 +14,7 @@ _PRIMITIVE_PARAMETERS: dict[Primitive, tuple[Type, ...]] = {
     Primitive.ATOMIC_ADD: (POINTER, I64),
     Primitive.COMPARE_SWAP: (POINTER, I64, I64),
     Primitive.PREFETCH: (POINTER,),
+    Primitive.PREFETCH_FAR: (POINTER,),
     Primitive.STORE_FENCE: (),
     Primitive.PAUSE: (),
     Primitive.GET_FLOAT_MODE: (),

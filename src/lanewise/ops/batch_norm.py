@@ -15,10 +15,11 @@ from lanewise.ops.checks import (
     require_integer,
     require_non_negative,
     require_not_complex,
+    require_vectors,
 )
 from lanewise.ops.elementwise import Elementwise
 from lanewise.ops.results import promoted, result_for, working_type
-from lanewise.patterns.elements import Parameter, Store, reindex, reindex_stores, scratch
+from lanewise.patterns.elements import Parameter, Store, reindex_stores, reindexed, scratch
 from lanewise.patterns.tensor import Tensor
 from lanewise.patterns.work import Map, Work
 from lanewise.runtime.operator import Operator
@@ -59,7 +60,7 @@ def batch_norm(
         raise ConfigurationError(f"x has shape {x.shape}, with no channel axis for layout {layout}")
     axis = 1 - x.rank if channels_first else -1
     channels = x.shape[axis]
-    _require_vectors(
+    require_vectors(
         channels, f"x of shape {x.shape} in {layout}", mean=mean, var=var, gamma=gamma, beta=beta
     )
     default = promoted(x).fractional
@@ -105,7 +106,7 @@ def fuse_batch_norm(
     )
     channels = weights.shape[axis] * groups
     owner = f"{kind} weights of shape {weights.shape} in {layout}"
-    _require_vectors(channels, owner, mean=mean, var=var, bias=bias, gamma=gamma, beta=beta)
+    require_vectors(channels, owner, mean=mean, var=var, bias=bias, gamma=gamma, beta=beta)
     out_weights, out_bias = results_given(out, 2)
     default = promoted(weights).fractional
     new_weights = result_for([weights], weights.shape, default, out=out_weights, dtype=dtype)
@@ -137,17 +138,7 @@ def _factor(var: Tensor, epsilon: float, gamma: Tensor | None, type: Type) -> Va
 
 
 def _along(vector: Value, axis: int) -> Value:
-    return reindex([vector], lambda element: element.with_unit_axes(range(axis + 1, 0)))[0]
-
-
-def _require_vectors(channels: int, owner: str, **vectors: Tensor | None) -> None:
-    require_not_complex(**vectors)
-    for name, vector in vectors.items():
-        if vector and vector.shape != (channels,):
-            raise ConfigurationError(
-                f"{name} has shape {vector.shape}; it needs shape ({channels},), "
-                f"a value for each channel of {owner}"
-            )
+    return reindexed(vector, lambda element: element.with_unit_axes(range(axis + 1, 0)))
 
 
 def _output_axis(weights: Tensor, layer: LayerKind, channels_first: bool) -> int:

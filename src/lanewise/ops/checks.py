@@ -78,6 +78,27 @@ def require_not_complex(**tensors: Tensor | None) -> None:
             raise ConfigurationError(f"{name} is {tensor.dtype}; it must be real")
 
 
+def require_vectors(channels: int, owner: str, **vectors: Tensor | None) -> None:
+    require_not_complex(**vectors)
+    for name, vector in vectors.items():
+        if vector and vector.shape != (channels,):
+            raise ConfigurationError(
+                f"{name} has shape {vector.shape}; it needs shape ({channels},), "
+                f"a value for each channel of {owner}"
+            )
+
+
+def require_broadcasts(shape: tuple[int, ...], owner: str, **tensors: Tensor | None) -> None:
+    for name, tensor in tensors.items():
+        if tensor and (
+            tensor.rank > len(shape)
+            or any(n not in (1, m) for n, m in zip(tensor.shape[::-1], shape[::-1], strict=False))
+        ):
+            raise ConfigurationError(
+                f"{name} has shape {tensor.shape}; it must broadcast to {shape}, that of {owner}"
+            )
+
+
 def broadcast_shape(**tensors: Tensor) -> tuple[int, ...]:
     try:
         return np.broadcast_shapes(*(tensor.shape for tensor in tensors.values()))

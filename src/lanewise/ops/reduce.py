@@ -7,6 +7,7 @@ from typing import Any
 
 from lanewise.lang.complex import Number, from_parts, parts
 from lanewise.lang.exact import Exact, narrowest
+from lanewise.lang.math import sqrt
 from lanewise.lang.rounding import Overflow
 from lanewise.lang.types import F64, I64, U64
 from lanewise.lang.values import Value, convert
@@ -44,13 +45,32 @@ def reduce(
     NaN, ties and empty axes are as in NumPy.
     """
     op, axes = require_name("op", op, _OPS), require_axes(axis, x)
+    default = _default_dtype(x, op)
+    return reduction(
+        x, op, axes, keepdims, default, dtype=dtype, quantization=quantization, out=out
+    )
+
+
+def reduction(
+    x: Tensor,
+    op: str,
+    axes: tuple[int, ...],
+    keepdims: bool,
+    default: DType,
+    *,
+    dtype: Any,
+    quantization: Quantization | None,
+    out: Tensor | None,
+) -> Work:
+    """`op` is one of `reduce`'s, or "root_mean_square"."""
     dropped = () if require_bool("keepdims", keepdims) else axes
     count = math.prod(x.shape[one] for one in axes)
     if op not in ("sum", "mean", "prod"):
         require_not_complex(x=x)
     if count == 0 and op in (*_SELECTING, *_LOCATING):
         raise ConfigurationError(
-            f"{op} needs an element, and x of shape {x.shape} is empty along axis {axis}"
+            f"{op} needs an element, and x of shape {x.shape} is empty along axis "
+            + ", ".join(str(x.rank + one) for one in axes)
         )
 
     kept = [one for one in range(-x.rank, 0) if one not in dropped]
@@ -61,7 +81,7 @@ def reduce(
     result = result_for(
         [x],
         shape,
-        _default_dtype(x, op),
+        default,
         out=out,
         dtype=dtype,
         quantization=quantization,
@@ -92,6 +112,10 @@ def _stores(x: Tensor, op: str, axes: tuple[int, ...], count: int, result: Tenso
         return result.store((best.to(F64) - x.zero_point(F64)) * x.scale(F64))
     if op in _SELECTING:
         return result.store(fold(_SELECTING[op], x.real(type))[0])
+    if op == "root_mean_square":
+        real = x.real(F64 if result.dtype.is_whole else working_type(x, result))
+        (squares,) = fold(folds.SUM, real * real, total=F64)
+        return result.store(sqrt(squares / Parameter(F64, count)))
     if x.is_whole and result.is_whole:
         return result.store(_whole_result(x.exact(), op, count), overflow=Overflow.WRAP)
     if op == "prod":

@@ -9,6 +9,7 @@ from typing import Any
 from lanewise.lang.complex import Number
 from lanewise.lang.exact import Exact
 from lanewise.lang.types import F32, F64, Type
+from lanewise.ops.checks import require_not_complex
 from lanewise.patterns.elements import Buffer, Role
 from lanewise.patterns.tensor import Tensor
 from lanewise.patterns.work import Map, Work
@@ -70,6 +71,14 @@ def result_for(
         raise ConfigurationError(f"quantization is {quantization}, but out has {out.quantization}")
     info = TensorInfo(shape, out.dtype, out.quantization or quantization, out.info.strides)
     return Tensor(info, out.buffer)
+
+
+def real_result(x: Tensor, *others: Tensor | float | None, **options: Any) -> tuple[Tensor, Type]:
+    """A result like `x`, and the type in which to fold rows of `x` on the way to it."""
+    require_not_complex(x=x)
+    result = result_for([x], x.shape, promoted(x).fractional, **options)
+    # Targets add in different orders, which in float32 would now and then move an integer result.
+    return result, F64 if result.dtype.is_whole else working_type(x, result, *others)
 
 
 def mapped(result: Tensor, value: Number | Exact) -> Work:

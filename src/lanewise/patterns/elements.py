@@ -19,6 +19,8 @@ class Role(Enum):
     RESULT = auto()
     SCRATCH = auto()
     CONSTANT = auto()
+    PREPARED = auto()  # Worked out from constants, once, before the first run.
+    MOVING = auto()  # Part of another buffer, which differs for each block of a pattern.
     NONE = auto()  # No memory: the address itself is the value.
 
 
@@ -56,6 +58,9 @@ class Element(Value):
     def view(self, shape: Sequence[int], strides: Sequence[int], skip: int = 0) -> Self:
         return type(self)(self.type, self.buffer, self.offset + skip, shape, strides)
 
+    def extent(self, axis: int) -> int:
+        return self.shape[axis] if -axis <= len(self.shape) else 1
+
     def stride(self, axis: int) -> int:
         """The step in bytes along `axis`, counted from the end. It is 0 where this broadcasts."""
         return self.strides[axis] if -axis <= len(self.shape) and self.shape[axis] != 1 else 0
@@ -84,11 +89,20 @@ class Element(Value):
 
     def at(self, axis: int, index: int) -> Self:
         """One slice along `axis`, counted from the end, which stays with size 1."""
-        if -axis > len(self.shape) or self.shape[axis] == 1:
+        return self.sliced(axis, index, 1)
+
+    def sliced(self, axis: int, start: int, count: int, step: int = 1) -> Self:
+        """`count` slices along `axis`, counted from the end. A broadcast axis stays as it is."""
+        if self.extent(axis) == 1:
             return self
-        shape = list(self.shape)
-        shape[axis] = 1
-        return self.view(shape, self.strides, index * self.strides[axis])
+        shape, strides = list(self.shape), list(self.strides)
+        shape[axis], strides[axis] = count, step * strides[axis] if count > 1 else strides[axis]
+        return self.view(shape, strides, start * self.strides[axis])
+
+    def arranged(self, axes: Sequence[int | None]) -> Self:
+        """These axes, counted from the end, in this order. None is a new axis of size 1."""
+        shape = [1 if axis is None else self.extent(axis) for axis in axes]
+        return self.view(shape, [0 if axis is None else self.stride(axis) for axis in axes])
 
 
 class Position(Element):
@@ -114,6 +128,10 @@ def scratch(type: Type, shape: Sequence[int], order: Sequence[int] | None = None
     return Element(type, Buffer(Role.SCRATCH, nbytes), 0, shape, strides)
 
 
+def constant(array: Array, type: Type) -> Element:
+    return Element(type, Buffer(Role.CONSTANT, contents=array), 0, array.shape, array.strides)
+
+
 class Store(NamedTuple):
     target: Element
     value: Value
@@ -130,6 +148,10 @@ def from_roots(nodes: Sequence[Value]) -> list[Store]:
 def reindex(values: Sequence[Value], change: Callable[[Element], Element]) -> list[Value]:
     """The same formulas over other views of their tensors."""
     return rewrite(values, lambda node: change(node) if isinstance(node, Element) else node)
+
+
+def reindexed(value: Value, change: Callable[[Element], Element]) -> Value:
+    return reindex([value], change)[0]
 
 
 def reindex_stores(stores: Sequence[Store], change: Callable[[Element], Element]) -> list[Store]:

@@ -139,6 +139,15 @@ class PerRow(Value):
         return PerRow(*operands)
 
 
+class Accumulated(Value):
+    """What a Contract or Window has combined for one result. A schedule may hang operands on it."""
+
+    __slots__ = ()
+
+    def rebuild(self, operands: Sequence[Value]) -> Value:
+        return Accumulated(self.type, tuple(operands))
+
+
 def fold(
     combiner: Combiner, *terms: Value, total: Type | None = None, needed: Value | None = None
 ) -> State:
@@ -149,4 +158,4 @@ def fold(
 
 def is_folded(node: Value) -> bool:
     """Whether a schedule supplies this node's value, having looped for it."""
-    return isinstance(node, Total | PerRow)
+    return isinstance(node, Total | PerRow | Accumulated)

@@ -13,7 +13,7 @@ from lanewise.lang.math import clip, round_even
 from lanewise.lang.rounding import Overflow, Rounding
 from lanewise.lang.types import F32, F64, I32, I64, U8, U16, Type
 from lanewise.lang.values import Literal, Value, convert, select
-from lanewise.patterns.elements import Buffer, Element, Parameter, Role, Store
+from lanewise.patterns.elements import Buffer, Element, Parameter, Store, constant
 from lanewise.tensor.dtypes import DType, Kind, as_dtype
 from lanewise.tensor.errors import ConfigurationError
 from lanewise.tensor.info import TensorInfo
@@ -165,7 +165,5 @@ class Tensor:
         assert self.quantization is not None
         if (axis := self.quantization.axis) is None:
             return Parameter(type, values.item())
-        vector = np.ascontiguousarray(values)
-        buffer = Buffer(Role.CONSTANT, contents=vector)
-        element = Element(storage, buffer, 0, vector.shape, vector.strides)
+        element = constant(np.ascontiguousarray(values), storage)
         return convert(element.with_unit_axes(range(axis % self.rank - self.rank + 1, 0)), type)

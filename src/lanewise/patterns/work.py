@@ -13,6 +13,7 @@ from lanewise.lang.values import Value
 from lanewise.patterns.elements import Element, Store, roots
 from lanewise.patterns.folds import PerRow
 from lanewise.patterns.tensor import Tensor
+from lanewise.patterns.windows import Contract, Window
 
 
 class Map(NamedTuple):
@@ -38,7 +39,26 @@ class Rows(NamedTuple):
     stores: Sequence[Store]
 
 
-Pattern: TypeAlias = Map | Reduce | Rows
+Pointwise: TypeAlias = Map | Reduce | Rows
+
+
+class Chain(NamedTuple):
+    """Patterns that a back end may run on one block of the leading axes, `shape`, at a time.
+
+    Each has one more axis. The tensors `between` them are laid out with that one innermost, and are
+    only ever held for a block.
+    """
+
+    shape: tuple[int, ...]
+    patterns: Sequence[Pointwise | Contract]
+    between: Sequence[Element]
+
+    @property
+    def stores(self) -> list[Store]:
+        return [store for pattern in self.patterns for store in pattern.stores]
+
+
+Pattern: TypeAlias = Pointwise | Contract | Window | Chain
 
 
 class Work(NamedTuple):
@@ -49,7 +69,14 @@ class Work(NamedTuple):
 
 
 def reads(pattern: Pattern) -> list[Element]:
-    return find(Element, [store.value for store in pattern.stores])
+    if isinstance(pattern, Chain):
+        return [element for link in pattern.patterns for element in reads(link)]
+    formulas = [store.value for store in pattern.stores]
+    if isinstance(pattern, Contract):
+        formulas += pattern.left, pattern.right
+    elif isinstance(pattern, Window):
+        formulas += [v for v in (pattern.source, pattern.weights) if v is not None]
+    return find(Element, formulas)
 
 
 def is_per_row(node: Value) -> bool:

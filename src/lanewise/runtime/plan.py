@@ -9,7 +9,7 @@ from lanewise.backends.cpu.executable import Executable
 from lanewise.lang.values import KernelError
 from lanewise.patterns.elements import Element, Role
 from lanewise.patterns.tensor import Tensor
-from lanewise.patterns.work import Reduce, Work, reads
+from lanewise.patterns.work import Map, Rows, Work, reads
 from lanewise.runtime.arguments import Arguments, Data, describe, is_host_number
 from lanewise.runtime.settings import Settings
 from lanewise.tensor.errors import ConfigurationError
@@ -92,10 +92,10 @@ class Plan:
         """Whether the two may start at one address: each element is read before it is written."""
         written = False
         for pattern in self.patterns:
-            rank = len(pattern.shape)
+            rank, in_step = len(pattern.shape), isinstance(pattern, Map | Rows)
             loads = {_walk(e, rank) for e in reads(pattern) if e.buffer is operand.buffer}
             stores = {_walk(e, rank) for e, _ in pattern.stores if e.buffer is result.buffer}
-            if loads and (written or (stores and (isinstance(pattern, Reduce) or loads != stores))):
+            if loads and (written or (stores and (not in_step or loads != stores))):
                 return False
             written |= bool(stores)
         return True

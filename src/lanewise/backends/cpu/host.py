@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 CACHE_LINE = 64
+_USUAL_CORE_CACHE = 2**19
 _USUAL_LAST_LEVEL_CACHE = 16 * 2**20
 
 
@@ -20,13 +21,23 @@ def usable_cores(root: Path = Path("/")) -> int:
     return max(1, min([cores, *map(math.ceil, _quotas(root))]))
 
 
-@cache
 def last_level_cache_bytes() -> int:
-    sizes = []
-    for path in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size"):
+    return max(_cache_sizes().values(), default=_USUAL_LAST_LEVEL_CACHE)
+
+
+def core_cache_bytes() -> int:
+    """The second-level cache. A very large one is shared, so a core counts on only part of it."""
+    return min(_cache_sizes().get(2, _USUAL_CORE_CACHE), 4 * _USUAL_CORE_CACHE)
+
+
+@cache
+def _cache_sizes() -> dict[int, int]:
+    sizes = {}
+    for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
         with suppress(OSError, ValueError):
-            sizes.append(1024 * int(path.read_text().strip().removesuffix("K")))
-    return max(sizes, default=_USUAL_LAST_LEVEL_CACHE)
+            size = 1024 * int((folder / "size").read_text().strip().removesuffix("K"))
+            sizes[int((folder / "level").read_text())] = size
+    return sizes
 
 
 def _quotas(root: Path) -> Iterator[float]:

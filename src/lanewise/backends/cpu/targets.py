@@ -9,6 +9,7 @@ import sys
 from functools import cache
 from typing import NamedTuple
 
+from lanewise.lang.types import Type
 from lanewise.tensor.errors import DeviceError, shown
 
 
@@ -18,23 +19,43 @@ class Target(NamedTuple):
     name: str
     is_arm: bool
     vector_bytes: int
+    registers: int
     features: tuple[str, ...] = ()  # Needed, in LLVM's spelling.
     extras: tuple[str, ...] = ()  # Used where the processor has them.
     masked_bytes: tuple[int, ...] = ()  # Element sizes that have masked loads and stores.
     converts_half: bool = True
     rounds: bool = True
+    fuses: bool = True  # Multiplies and adds in one instruction.
+
+    @property
+    def multiplies_by_lane(self) -> bool:
+        """Whether one lane of a register can be a factor, with no broadcast of its own."""
+        return self.is_arm
+
+    @property
+    def flush_bits(self) -> int:
+        """What makes the float mode treat denormals as zero, where they would be slow."""
+        return 0 if self.is_arm else _FLUSH_TO_ZERO | _DENORMALS_ARE_ZERO
+
+    def lanes(self, type: Type) -> int:
+        return self.vector_bytes // type.itemsize
+
+    def lanes_within(self, type: Type, extent: int) -> int:
+        """Of the widest vector that `extent` elements fill."""
+        return min(self.lanes(type), 1 << extent.bit_length() - 1)
 
 
+_FLUSH_TO_ZERO, _DENORMALS_ARE_ZERO = 0x8000, 0x0040
 _AVX2 = ("avx2", "fma", "f16c", "bmi", "bmi2")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl")
 
 # Best first.
 TARGETS = (
-    Target("avx512", False, 64, _AVX512, extras=("avx512vbmi",), masked_bytes=(1, 2, 4, 8)),
-    Target("avx2", False, 32, _AVX2, masked_bytes=(4, 8)),
-    Target("sse", False, 16, converts_half=False, rounds=False),
-    Target("neon-dot", True, 16, ("dotprod",)),
-    Target("neon", True, 16),
+    Target("avx512", False, 64, 32, _AVX512, extras=("avx512vbmi",), masked_bytes=(1, 2, 4, 8)),
+    Target("avx2", False, 32, 16, _AVX2, masked_bytes=(4, 8)),
+    Target("sse", False, 16, 16, converts_half=False, rounds=False, fuses=False),
+    Target("neon-dot", True, 16, 32, ("dotprod",)),
+    Target("neon", True, 16, 32),
 )
 
 _AT_HWCAP = 16

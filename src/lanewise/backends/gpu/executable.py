@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from lanewise.backends.planning.nest import ceil_div
 from lanewise.lang.types import Type
 from lanewise.patterns.elements import Buffer, Element, Role
 from lanewise.patterns.tensor import Tensor
-from lanewise.patterns.work import Pattern
+from lanewise.patterns.work import Pattern, Pointwise
 from lanewise.tensor.device_array import DeviceArray
 from lanewise.tensor.dtypes import DType
 from lanewise.tensor.errors import ConfigurationError, DeviceError
@@ -54,7 +54,8 @@ def sources(patterns: Sequence[Pattern], dialect: Dialect, limits: Limits) -> li
 def _layouts(
     patterns: Sequence[Pattern], limits: Limits, on_host: Collection[Buffer], aligned: bool
 ) -> list[Layout]:
-    usable = patterns if limits.has_float64 else map(single.in_float32, patterns)
+    checked = cast("Sequence[Pointwise]", patterns)
+    usable = checked if limits.has_float64 else map(single.in_float32, checked)
     return [Layout(launch, on_host) for p in usable for launch in schedule(p, limits, aligned)]
 
 

@@ -7,11 +7,11 @@ from lanewise.lang.types import F32, F64
 from lanewise.lang.values import Apply, Literal, Value, lanewise
 from lanewise.patterns.elements import Element, Parameter, from_roots, roots
 from lanewise.patterns.folds import Fold
-from lanewise.patterns.work import Pattern
+from lanewise.patterns.work import Pointwise
 from lanewise.tensor.dtypes import DType, scalar_dtype
 
 
-def needs_float64(pattern: Pattern) -> bool:
+def needs_float64(pattern: Pointwise) -> bool:
     """Whether a float64's bits, its range, or its hold on integers is relied on."""
     return any(map(_relies_on_float64, walk(roots(pattern.stores))))
 
@@ -23,7 +23,7 @@ def _relies_on_float64(node: Value) -> bool:
     return from_double and node.type.is_integer
 
 
-def in_float32(pattern: Pattern) -> Pattern:
+def in_float32(pattern: Pointwise) -> Pointwise:
     return pattern._replace(stores=from_roots(rewrite(roots(pattern.stores), _narrowed)))
 
 

@@ -8,11 +8,20 @@ from typing import NamedTuple
 
 from lanewise.lang.traverse import walk
 from lanewise.patterns.elements import Element, Parameter, Position, Store, reindex_stores, roots
-from lanewise.patterns.work import Map, Pattern, Reduce
+from lanewise.patterns.work import Map, Pointwise, Reduce
 
 
 def ceil_div(dividend: int, divisor: int) -> int:
     return -(-dividend // divisor)
+
+
+def round_up(number: int, multiple: int) -> int:
+    return ceil_div(number, multiple) * multiple
+
+
+def even_cut(extent: int, about: int, multiple: int = 1) -> int:
+    """A length near `about` that cuts `extent` into nearly equal parts."""
+    return round_up(ceil_div(extent, ceil_div(extent, about)), multiple)
 
 
 class Axis(NamedTuple):
@@ -28,10 +37,21 @@ class Axis(NamedTuple):
         )
 
 
+def merged(axes: Sequence[Axis]) -> list[Axis]:
+    """`axes`, innermost first, with each one that continues the last made part of it."""
+    result: list[Axis] = []
+    for axis in axes:
+        if result and axis.continues(result[-1]):
+            result[-1] = result[-1]._replace(extent=result[-1].extent * axis.extent)
+        else:
+            result.append(axis)
+    return result
+
+
 class Nest:
     """`axes` run from the innermost of the `leading` tensor outward. None has size 1."""
 
-    def __init__(self, pattern: Pattern) -> None:
+    def __init__(self, pattern: Pointwise) -> None:
         self.pattern = pattern
         self.stores = pattern.stores
         self.nodes = walk(roots(pattern.stores))
@@ -59,12 +79,7 @@ class Nest:
         # More than the footprint, where a broadcast tensor is read again and again.
         self.traffic = max(self.footprint, self.size * self.leading.type.itemsize)
         axes.sort(key=lambda axis: abs(axis.strides[self.leading]) or math.inf)
-        self.axes: list[Axis] = []
-        for axis in axes:
-            if self.axes and axis.continues(self.axes[-1]):
-                self.axes[-1] = self.axes[-1]._replace(extent=self.axes[-1].extent * axis.extent)
-            else:
-                self.axes.append(axis)
+        self.axes = merged(axes)
 
     @property
     def is_empty(self) -> bool:

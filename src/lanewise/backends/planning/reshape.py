@@ -22,10 +22,10 @@ from lanewise.patterns.elements import (
     scratch,
 )
 from lanewise.patterns.folds import Fold, PerRow, State, Total
-from lanewise.patterns.work import Map, Pattern, Reduce, Rows, stages
+from lanewise.patterns.work import Map, Pointwise, Reduce, Rows, stages
 
 
-def unroll(nest: Nest, short: Axis) -> Pattern:
+def unroll(nest: Nest, short: Axis) -> Pointwise:
     """Write out the formulas once for each index of a short axis that is not reduced."""
     others = [axis for axis in nest.axes if axis is not short]
     shape, stores = nest.stores_over([short, *others])
@@ -134,11 +134,11 @@ def expand(nest: Nest, repeating: Sequence[Element]) -> list[Map]:
     return [Map(block, laid_out), Map(shape, reindex_stores(nest.stores, view))]
 
 
-def stage_by_stage(nest: Nest) -> list[Pattern]:
+def stage_by_stage(nest: Nest) -> list[Pointwise]:
     """A Rows pattern as whole passes, one for each per-row value, each of which can be split."""
     pattern = nest.pattern
     assert isinstance(pattern, Rows)
-    patterns: list[Pattern] = []
+    patterns: list[Pointwise] = []
     saved: dict[Value, Value] = {}
     for wanted in stages(pattern):
         formulas = rewrite([value.operands[0] for value in wanted], given=saved)

@@ -10,7 +10,7 @@ from lanewise.lang.types import Type
 from lanewise.patterns.elements import Element, Position
 
 # Up to four channels of complex numbers.
-_MOST_FIELDS = 8
+MOST_FIELDS = 8
 
 
 class Access(Enum):
@@ -58,7 +58,7 @@ class Streams:
             access = Access.UNIFORM
         elif stride == type.itemsize:
             access = Access.DENSE
-        elif stride == len(starts) * type.itemsize <= _MOST_FIELDS * type.itemsize and (
+        elif stride == len(starts) * type.itemsize <= MOST_FIELDS * type.itemsize and (
             set(starts) == set(range(first, first + stride, type.itemsize))
         ):
             stream = self._open(Stream(type, Access.DENSE, len(starts), written), starts[first])

@@ -22,6 +22,7 @@ _PRIMITIVES = {
         "extractvalue {{i64, i1}} %t, 1",
     ],
     Primitive.PREFETCH: ["call void @llvm.prefetch({0}, i32 0, i32 3, i32 1)"],
+    Primitive.PREFETCH_FAR: ["call void @llvm.prefetch({0}, i32 0, i32 2, i32 1)"],
 }
 _X86_PRIMITIVES = _PRIMITIVES | {
     Primitive.STORE_FENCE: ["call void @llvm.x86.sse.sfence()"],

@@ -11,7 +11,7 @@ import math
 from enum import IntEnum, auto
 
 from lanewise.backends.cpu.native import abi
-from lanewise.backends.cpu.native.launcher import NULL
+from lanewise.backends.cpu.native.launcher import MOST_SLOTS, NULL
 from lanewise.lang.builder import Builder, Variable
 from lanewise.lang.records import WORD, Field, Record, word
 from lanewise.lang.statements import Function
@@ -20,7 +20,6 @@ from lanewise.lang.values import Literal, Value, convert, select
 from lanewise.tensor.dtypes import SINGLE_RANGE
 from lanewise.tensor.info import MAX_RANK
 
-MOST_SLOTS = 32
 _PY_EQ = 2
 
 

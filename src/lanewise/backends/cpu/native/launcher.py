@@ -13,13 +13,14 @@ from lanewise.backends.cpu.native.memory import address_of, words
 from lanewise.backends.cpu.native.pool import Step
 from lanewise.lang.builder import Builder
 from lanewise.lang.records import WORD, Field, Record, word
-from lanewise.lang.statements import Function
+from lanewise.lang.statements import Function, Primitive
 from lanewise.lang.types import I64, POINTER
 from lanewise.lang.values import Literal, Value, maximum
 from lanewise.tensor.intake import Array
 
 # A run's table of pointers starts with these two, and goes on with its operands and results.
 NULL_SLOT, SCRATCH_SLOT, FIRST_TENSOR_SLOT = range(3)
+MOST_SLOTS = 32  # In a table that native code makes.
 NULL = Literal(POINTER, 0)
 
 
@@ -27,6 +28,7 @@ class Program(Record):
     steps = Field(POINTER)
     step_count = Field()
     workspace = Field()
+    private_bytes = Field()  # The first part of the workspace is the calling thread's alone.
     scratch = Field(POINTER)
     aligned_like = Field()  # Scratch starts where this slot's tensor does within a cache line.
     releases_gil = Field()
@@ -88,16 +90,24 @@ def _launch() -> Function:
     with k.when(program.workspace != 0):
         block.set(_borrow(k, _Scratch(k, program.scratch), program.workspace))
         phase = word(k, slots, program.aligned_like) & CACHE_LINE - 16
-        k.store(slots + SCRATCH_SLOT * WORD, block.get() + (CACHE_LINE + phase))
+        k.store(
+            slots + SCRATCH_SLOT * WORD, block.get() + (CACHE_LINE + program.private_bytes + phase)
+        )
     with k.when(program.releases_gil != 0):
         thread_state.set(k.call(POINTER, "PyEval_SaveThread"))
 
+    private, mode = block.get() + CACHE_LINE, k.variable(0)
     with k.loop(program.step_count) as index:
         step = Step(k, program.steps, index)
+        with k.when(flushes := step.flush_bits != 0):
+            mode.set(k.call(I64, Primitive.GET_FLOAT_MODE))
+            k.do(Primitive.SET_FLOAT_MODE, mode.get() | step.flush_bits)
         with k.when(program.dispatch == NULL):
-            k.do(step.kernel, slots, step.arguments, 0, step.tasks)
+            k.do(step.kernel, slots, step.arguments, 0, step.tasks, private)
         with k.otherwise():
-            k.do(program.dispatch, program.pool, step.address, slots, program.most_threads)
+            k.do(program.dispatch, program.pool, step.address, slots, private, program.most_threads)
+        with k.when(flushes):
+            k.do(Primitive.SET_FLOAT_MODE, mode.get())
 
     with k.when(thread_state.get() != NULL):
         k.do("PyEval_RestoreThread", thread_state.get())

@@ -19,7 +19,11 @@ def words(values: Sequence[int]) -> Array:
     return np.array(values, np.int64)
 
 
-def aligned_words(count: int) -> Array:
+def aligned_bytes(count: int) -> Array:
     """Zeros that start on a cache line."""
-    padded = np.zeros(count + CACHE_LINE // WORD, np.int64)
-    return padded[-address_of(padded) % CACHE_LINE // WORD :][:count]
+    padded = np.zeros(count + CACHE_LINE, np.uint8)
+    return padded[-address_of(padded) % CACHE_LINE :][:count]
+
+
+def aligned_words(count: int) -> Array:
+    return aligned_bytes(count * WORD).view(np.int64)

@@ -23,7 +23,7 @@ from lanewise.lang.builder import Builder
 from lanewise.lang.records import WORD, Field, Record, word
 from lanewise.lang.statements import Function, Primitive
 from lanewise.lang.types import BOOL, I32, I64, POINTER
-from lanewise.lang.values import Literal, Operand, Value, convert, maximum, minimum
+from lanewise.lang.values import Literal, Operand, Value, convert, maximum, minimum, select
 from lanewise.tensor.errors import ConfigurationError, shown
 
 MOST_THREADS = 256
@@ -34,6 +34,7 @@ _SPIN_NANOSECONDS = 100_000
 _SPINS_BETWEEN_CHECKS = 64
 _MOST_SHARES = 32
 _CLAIMS_PER_SHARE = 8
+_KEPT_PRIVATE_BYTES = 4 * 2**20
 
 # A mailbox holds one of these, the address of a job on offer, or that plus _ACCEPTED.
 _ABSENT, _IDLE, _PARKED = 0, 2, 4
@@ -43,10 +44,14 @@ _APART = 2 * CACHE_LINE // WORD
 
 
 class Step(Record):
+    """Calls of `kernel(slots, arguments, first_task, last_task, private)`."""
+
     kernel = Field(POINTER)
     arguments = Field(POINTER)
     tasks = Field()
     nanoseconds = Field()  # An estimate, for one thread.
+    private_bytes = Field()  # Scratch that each thread needs to itself.
+    flush_bits = Field()  # Set in the float mode while it runs.
 
 
 class _Mailbox(Record):
@@ -77,7 +82,8 @@ class _Job(Record):
     share_count = Field()
     float_mode = Field()
     mailboxes = Field(POINTER)
-    padding = Field(length=_APART - 7)
+    private_bytes = Field()
+    padding = Field(length=_APART - 8)
     shares = Field(length=_MOST_SHARES * _APART)
 
 
@@ -115,7 +121,7 @@ def require_thread_count(count: object, name: str) -> int:
 
 @cache
 def dispatcher() -> tuple[int, int]:
-    """The addresses of `dispatch(pool, step, slots, most_threads)` and of the pool."""
+    """The addresses of `dispatch(pool, step, slots, private, most_threads)` and of the pool."""
     library = permanent(JIT.load(_dispatch(), _worker(), hot=False))
     get_threads()
     _words[_WORKER] = library["worker"]
@@ -123,20 +129,20 @@ def dispatcher() -> tuple[int, int]:
 
 
 def _dispatch() -> Function:
-    k = Builder("dispatch", POINTER, POINTER, POINTER, I64)
+    k = Builder("dispatch", POINTER, POINTER, POINTER, POINTER, I64)
     pool, step = _Pool(k, k.parameters[0]), Step(k, k.parameters[1])
-    slots, most_threads = k.parameters[2:]
+    slots, private, most_threads = k.parameters[2:]
     tasks, nanoseconds = step.tasks, step.nanoseconds
     useful = minimum(tasks, nanoseconds / NANOSECONDS_PER_THREAD)
     threads = minimum(minimum(pool.threads, most_threads), useful)
     with k.when(threads < 2):
-        k.do(step.kernel, slots, step.arguments, 0, tasks)
+        k.do(step.kernel, slots, step.arguments, 0, tasks, private)
         k.return_()
 
     job, shares = _Job(k, k.allocate(_Job.size)), minimum(threads, _MOST_SHARES)
     job.kernel, job.arguments, job.slots = step.kernel, step.arguments, slots
     job.claim = maximum(tasks / (threads * _CLAIMS_PER_SHARE), 1)
-    job.share_count, job.mailboxes = shares, pool.mailboxes
+    job.share_count, job.mailboxes, job.private_bytes = shares, pool.mailboxes, step.private_bytes
     job.float_mode = k.call(I64, Primitive.GET_FLOAT_MODE)
     with k.loop(shares) as index:
         share = _Share(k, job.shares, index)
@@ -144,7 +150,7 @@ def _dispatch() -> Function:
 
     offer = convert(job.address, I64)
     visited = _recruit(k, pool, offer, threads - 1, nanoseconds)
-    _work(k, job, Literal(I64, 0))
+    _work(k, job, Literal(I64, 0), private)
     with k.loop(visited) as index:
         _dismiss(k, _Mailbox(k, pool.mailboxes, index), offer)
     return k.finish()
@@ -190,7 +196,7 @@ def _dismiss(k: Builder, mailbox: _Mailbox, offer: Value) -> None:
             k.call(I32, "sched_yield")  # The worker may be waiting for this very core.
 
 
-def _work(k: Builder, job: _Job, first_share: Value) -> None:
+def _work(k: Builder, job: _Job, first_share: Value, private: Value) -> None:
     shares, claim = job.share_count, job.claim
     with k.loop(first_share + shares, start=first_share) as index:
         share = _Share(k, job.shares, index % shares)
@@ -198,7 +204,7 @@ def _work(k: Builder, job: _Job, first_share: Value) -> None:
             k.leave_if(k.call(I64, Primitive.ATOMIC_LOAD, share.address) >= (stop := share.stop))
             first = k.call(I64, Primitive.ATOMIC_ADD, share.address, claim)
             k.leave_if(first >= stop)
-            k.do(job.kernel, job.slots, job.arguments, first, minimum(first + claim, stop))
+            k.do(job.kernel, job.slots, job.arguments, first, minimum(first + claim, stop), private)
 
 
 def _worker() -> Function:
@@ -214,7 +220,7 @@ def _worker() -> Function:
 
     mailbox.lock = k.call(POINTER, "PyThread_allocate_lock")
     wait_for_release()  # A new lock is free; from here on it is held, except to wake us.
-    deadline = k.variable(0)
+    deadline, private = k.variable(0), _PrivateMemory(k)
     with k.forever():
         with k.loop(_SPINS_BETWEEN_CHECKS):
             offer = _state(k, mailbox)
@@ -222,7 +228,8 @@ def _worker() -> Function:
                 job = _Job(k, convert(offer, POINTER))
                 k.do(Primitive.SET_FLOAT_MODE, job.float_mode)
                 number = convert(mailbox.address, I64) - convert(job.mailboxes, I64)
-                _work(k, job, number / _Mailbox.size + 1)
+                with k.when(private.holds(job.private_bytes)):  # If not, the others do it all.
+                    _work(k, job, number / _Mailbox.size + 1, private.address.get())
                 k.do(Primitive.ATOMIC_STORE, mailbox.address, _IDLE)
                 deadline.set(0)
             k.do(Primitive.PAUSE)
@@ -230,9 +237,32 @@ def _worker() -> Function:
         with k.when(deadline.get() == 0):
             deadline.set(moment + _SPIN_NANOSECONDS)
         with k.when(moment > deadline.get()), k.when(_swap(k, mailbox, _IDLE, _PARKED)):
+            with k.when(private.size.get() > _KEPT_PRIVATE_BYTES):
+                private.release()
             wait_for_release()
             deadline.set(0)
     return k.finish()
+
+
+class _PrivateMemory:
+    """A worker's own scratch. Serving every job, it stays in that worker's cache."""
+
+    def __init__(self, k: Builder) -> None:
+        self._k, self.address, self.size = k, k.variable(Literal(POINTER, 0)), k.variable(0)
+
+    def holds(self, size: Value) -> Value:
+        """Grow to `size`, and give whether there was memory for that."""
+        k = self._k
+        with k.when(self.size.get() < size):
+            self.release()
+            self.address.set(block := k.call(POINTER, "aligned_alloc", CACHE_LINE, size))
+            self.size.set(select(block == Literal(POINTER, 0), 0, size))
+        return self.size.get() >= size
+
+    def release(self) -> None:
+        self._k.do("free", self.address.get())
+        self.address.set(Literal(POINTER, 0))
+        self.size.set(0)
 
 
 def _state(k: Builder, mailbox: _Mailbox) -> Value:

@@ -14,7 +14,6 @@ import numpy as np
 from lanewise.backends.cpu.codegen.jit import JIT, permanent
 from lanewise.backends.cpu.native import abi, results
 from lanewise.backends.cpu.native.entry import (
-    MOST_SLOTS,
     Case,
     Check,
     Context,
@@ -23,7 +22,7 @@ from lanewise.backends.cpu.native.entry import (
     Result,
     entry,
 )
-from lanewise.backends.cpu.native.launcher import FIRST_TENSOR_SLOT, launch_address
+from lanewise.backends.cpu.native.launcher import FIRST_TENSOR_SLOT, MOST_SLOTS, launch_address
 from lanewise.backends.cpu.native.memory import address_of, words
 from lanewise.lang.records import WORD
 from lanewise.tensor.dtypes import DType, scalar_dtype

@@ -1,4 +1,4 @@
-"""Turns a pattern into launches: reshaped if its rows are too short, split if they are too few."""
+"""Turns a Map, Reduce or Rows into launches: reshaped if rows are short, split if they are few."""
 
 from __future__ import annotations
 
@@ -9,36 +9,39 @@ from lanewise.backends.cpu.schedules.choose_map import launch_map, reshaped_map
 from lanewise.backends.cpu.schedules.launch import Launch, is_short
 from lanewise.backends.planning import reshape
 from lanewise.backends.planning.nest import Nest
-from lanewise.patterns.work import Map, Pattern, Reduce, Rows
+from lanewise.patterns.work import Map, Pointwise, Reduce, Rows
 
 # Separating channels pays only for folds longer than this.
 _LONG_FOLD = 128
 
 
-def schedule(pattern: Pattern, may_reshape: bool = True) -> Iterator[Launch]:
+def launches(*patterns: Pointwise, may_reshape: bool = True) -> Iterator[Launch]:
+    for pattern in patterns:
+        yield from _launches(pattern, may_reshape)
+
+
+def _launches(pattern: Pointwise, may_reshape: bool) -> Iterator[Launch]:
     nest = Nest(pattern)
     if nest.is_empty:
         return
     if not isinstance(pattern, Map) and nest.terms <= 1:
-        yield from schedule(reshape.unroll_folds(nest), may_reshape)
+        yield from _launches(reshape.unroll_folds(nest), may_reshape)
     elif may_reshape and (patterns := _reshaped(nest)):
-        for reshaped in patterns:
-            yield from schedule(reshaped, may_reshape=False)
+        yield from launches(*patterns, may_reshape=False)
     elif isinstance(pattern, Map):
         yield launch_map(nest)
     elif (launch := launch_folds(nest)).grid.segments == 1:
         yield launch
     elif isinstance(pattern, Rows):
-        for stage in reshape.stage_by_stage(nest):
-            yield from schedule(stage, may_reshape=False)
+        yield from launches(*reshape.stage_by_stage(nest), may_reshape=False)
     else:
         launch = launch_folds(Nest(reshape.into_totals(nest)))
         segment_strides, merge = reshape.merge_segments(nest, launch.nest, launch.grid.segments)
         yield launch._replace(segment_strides=segment_strides)
-        yield from schedule(merge, may_reshape=False)
+        yield from launches(merge, may_reshape=False)
 
 
-def _reshaped(nest: Nest) -> list[Pattern]:
+def _reshaped(nest: Nest) -> list[Pointwise]:
     if isinstance(nest.pattern, Map):
         return reshaped_map(nest)
     first, *others = [axis for axis in nest.axes if axis.reduced]

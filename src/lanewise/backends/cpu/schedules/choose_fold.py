@@ -17,13 +17,12 @@ from lanewise.backends.cpu.schedules.launch import (
     KIB,
     NEAR_CACHE_BYTES,
     Launch,
-    even_cut,
     is_beyond_cache,
     stores_for,
     task_count,
 )
 from lanewise.backends.cpu.targets import host_target
-from lanewise.backends.planning.nest import Nest, ceil_div
+from lanewise.backends.planning.nest import Nest, ceil_div, even_cut
 from lanewise.lang.traverse import find
 from lanewise.lang.values import Literal
 from lanewise.patterns.elements import Element, Position
@@ -65,7 +64,9 @@ def launch_folds(nest: Nest) -> Launch:
         locates = any(isinstance(element, Position) for element in nest.elements)
         prefetches = locates and nest.traffic > NEAR_CACHE_BYTES
     stores = stores_for(nest, grid) if isinstance(nest.pattern, Rows) else Stores.UNALIGNED
-    return Launch(nest, trace, grid, stores, prefetches=prefetches, is_rarely_needed=is_rare)
+    return Launch(
+        nest, trace, grid, stores, prefetches=prefetches, nanoseconds=0 if is_rare else None
+    )
 
 
 def _along(nest: Nest, wanted: int) -> Grid:

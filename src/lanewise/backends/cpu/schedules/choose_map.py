@@ -11,18 +11,21 @@ from lanewise.backends.cpu.schedules.launch import (
     KIB,
     NEAR_CACHE_BYTES,
     Launch,
-    even_cut,
     is_beyond_cache,
     is_short,
     stores_for,
     task_count,
 )
 from lanewise.backends.cpu.schedules.sweep import ROWS_IN_GROUP, trace_map, trace_row_groups
+from lanewise.backends.cpu.schedules.transposing import STRIP_COLUMNS, Transposing
+from lanewise.backends.cpu.targets import host_target
 from lanewise.backends.planning import reshape
-from lanewise.backends.planning.nest import Axis, Nest, ceil_div
-from lanewise.patterns.work import Map, Pattern
+from lanewise.backends.planning.nest import Axis, Nest, ceil_div, even_cut
+from lanewise.backends.planning.streams import MOST_FIELDS
+from lanewise.patterns.work import Map, Pointwise
 
-_TRANSPOSE_TILE = 64
+_TRANSPOSED_ROWS = 128
+_LEAST_SIDE, _GREATEST_SIDE, _MOST_CROSSWISE = 4, 16, 2
 # Rows shorter than the first are merged to about the second. Streaming stores need longer ones.
 _MERGED_ROW_BYTES = 128, KIB
 _MERGED_STREAMING_ROW_BYTES = 2 * KIB, 4 * KIB
@@ -35,7 +38,7 @@ _GROUPED_ROW_BYTES = 256
 _GROUPED_CACHED_ROW_BYTES = KIB
 
 
-def reshaped_map(nest: Nest) -> list[Pattern]:
+def reshaped_map(nest: Nest) -> list[Pointwise]:
     """The same work with longer rows, if there is such a form."""
     if merged := _merged_rows(nest):
         return [*merged]
@@ -49,9 +52,8 @@ def launch_map(nest: Nest) -> Launch:
     rows = transposed or (others[0] if others else nest.unit_axis())
     outer = [axis for axis in others if axis is not rows]
     if transposed:
-        return Launch(
-            nest, trace_map, Grid(columns, rows, [], outer, (_TRANSPOSE_TILE, _TRANSPOSE_TILE, 1))
-        )
+        grid = Grid(columns, rows, [], outer, (STRIP_COLUMNS, _TRANSPOSED_ROWS, 1))
+        return Launch(nest, _transposing(nest, columns, rows) or trace_map, grid)
 
     elements = ceil_div(nest.size, task_count(nest))
     width, height = even_cut(columns.extent, elements, 256), max(elements // columns.extent, 1)
@@ -61,6 +63,21 @@ def launch_map(nest: Nest) -> Launch:
         grid = grid._replace(tile=(width, even_cut(rows.extent, height, ROWS_IN_GROUP), 1))
         return Launch(nest, trace_row_groups, grid, groups_rows=True)
     return Launch(nest, trace_map, grid, stores)
+
+
+def _transposing(nest: Nest, columns: Axis, rows: Axis) -> Transposing | None:
+    crosswise = [
+        index
+        for index, e in enumerate(nest.elements)
+        if e not in nest.targets
+        and rows.strides[e] == e.type.itemsize
+        and abs(columns.strides[e]) > MOST_FIELDS * e.type.itemsize
+    ]
+    if not 0 < len(crosswise) <= _MOST_CROSSWISE or min(rows.extent, columns.extent) < _LEAST_SIDE:
+        return None
+    types, most = [nest.elements[i].type for i in crosswise], min(rows.extent, _GREATEST_SIDE)
+    side = min(host_target().lanes_within(type, most) for type in types)
+    return Transposing(tuple(crosswise), side)
 
 
 def _suits_row_groups(nest: Nest, columns: Axis, rows: Axis) -> bool:

@@ -19,7 +19,7 @@ from lanewise.lang.types import I64
 from lanewise.lang.values import Literal, Value, minimum, spread
 from lanewise.lang.vectors import Pack, deinterleave, interleave, lane
 from lanewise.patterns.elements import Element, Store
-from lanewise.patterns.folds import is_folded
+from lanewise.patterns.folds import Accumulated, is_folded
 
 # A strided stream is read a lane at a time, so more lanes would only make more code.
 _STRIDED_LANES = 8
@@ -77,7 +77,7 @@ class Kernel(GridReader):
             if isinstance(node, Element):
                 varies = self.kinds[self.place[node][0]].access in (Access.DENSE, Access.STRIDED)
             elif is_folded(node):
-                varies = not self.nest.axes[0].reduced
+                varies = isinstance(node, Accumulated) or not self.nest.axes[0].reduced
             else:
                 varies = any(operand in found for operand in node.operands)
             if varies:
@@ -85,10 +85,13 @@ class Kernel(GridReader):
         return list(found)
 
     def lanes(self, formulas: Sequence[Value], at_least_bits: int = 8) -> int:
+        lanes = self.full_lanes(formulas, at_least_bits)
+        return min(lanes, _STRIDED_LANES) if self.gathers(formulas) else lanes
+
+    def full_lanes(self, formulas: Sequence[Value], at_least_bits: int = 8) -> int:
         """As many as fit in a register, for the widest type that varies."""
         widest = max([at_least_bits, *(node.type.bits for node in self.varying(formulas))])
-        lanes = max(8 * self.target.vector_bytes // widest, 2)
-        return min(lanes, _STRIDED_LANES) if self.gathers(formulas) else lanes
+        return max(8 * self.target.vector_bytes // widest, 2)
 
     def gathers(self, formulas: Sequence[Value]) -> bool:
         return any(s.access is Access.STRIDED for s in self.streams_of(formulas).values())
@@ -108,7 +111,7 @@ class Cursor:
         self.kernel, self.addresses = kernel, addresses
         self.known = {**kernel.parameters, **(known or {})}
 
-    def below(self, rows: Value) -> Cursor:
+    def below(self, rows: Value | int) -> Cursor:
         strides = self.kernel.row_strides
         moved = [at + rows * stride for at, stride in zip(self.addresses, strides, strict=True)]
         return Cursor(self.kernel, moved, self.known)

@@ -5,21 +5,22 @@ further reduced axes, counted as one). Sizes and strides all arrive here, at lau
 kernel serves every shape and rank.
 
 The arguments are words, in this order: a `Header`; the parameters; a `StreamWords` for each
-stream; a line for each grid axis; a line for each plane axis. A line is the axis's length, then
-how far one step along it moves the tile's three coordinates and each stream.
+stream; a line for each grid axis; a line for each plane axis; whatever details the schedule adds. A
+line is the axis's length, then how far one step along it moves the tile's three coordinates and
+each stream.
 """
 
 from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
 from lanewise.backends.planning.nest import Axis, ceil_div
 from lanewise.backends.planning.streams import Streams
-from lanewise.lang.builder import Builder
+from lanewise.lang.builder import Builder, Variable
 from lanewise.lang.records import WORD, Field, Record, word
 from lanewise.lang.types import I64, POINTER, U64
 from lanewise.lang.values import Literal, Value, convert, minimum
@@ -84,7 +85,7 @@ def pack(
     grid: Grid,
     streams: Streams,
     parameters: Sequence[Parameter],
-    locations: Mapping[Buffer, Location],
+    locate: Callable[[Buffer], Location],
     segment_strides: Mapping[Element, int],
 ) -> list[int]:
     """The launch arguments. `segment_strides` moves a target on for each segment of a fold."""
@@ -116,7 +117,7 @@ def pack(
     )
     words += map(_bits, parameters)
     for first in firsts:
-        slot, offset = locations[first.buffer]
+        slot, offset = locate(first.buffer)
         words += StreamWords.pack(
             slot=slot,
             offset=offset + first.offset,
@@ -138,15 +139,58 @@ class Tile(NamedTuple):
     columns: Value
     rows: Value
     planes: Value
+    first_row: Value
     first_plane: Value
 
 
+def step_builder() -> Builder:
+    return Builder("kernel", POINTER, POINTER, I64, I64, POINTER)
+
+
+def moved(
+    k: Builder, origins: Sequence[Value], index: Value, lines: Value, line_bytes: int, rank: Value
+) -> list[Value]:
+    """Read `index` as one digit for each line, and move the last words of a line's worth."""
+    places, rest = [k.variable(origin) for origin in origins], k.variable(convert(index, U64))
+    with k.loop(rank) as axis:
+        line = lines + axis * line_bytes
+        steps = next_digit(k, rest, k.load(U64, line))
+        for column, place in enumerate(places, line_bytes // WORD - len(origins)):
+            place.set(place.get() + steps * word(k, line, column))
+    return [place.get() for place in places]
+
+
+def next_digit(k: Builder, rest: Variable, base: Value) -> Value:
+    digit = k.variable(whole := rest.get())
+    rest.set(0)
+    with k.when(whole >= base):  # Spares the division on the last axis, at the least.
+        digit.set(whole % base)
+        rest.set(whole / base)
+    return convert(digit.get(), I64)
+
+
+class RoutineReader:
+    """Starts a kernel with no grid. Each tensor has a slot and an offset, and details follow."""
+
+    def __init__(self, tensor_count: int) -> None:
+        k = self.builder = step_builder()
+        slots, arguments, self._first_task, self._last_task, _ = k.parameters
+        self.tensors = [
+            word(k, slots, word(k, arguments, 2 * n), POINTER) + word(k, arguments, 2 * n + 1)
+            for n in range(tensor_count)
+        ]
+        self.details = arguments + 2 * tensor_count * WORD
+
+    def tasks(self) -> AbstractContextManager[Value]:
+        return self.builder.loop(self._last_task, start=self._first_task)
+
+
 class GridReader:
-    """Starts a `kernel(slots, arguments, first_task, last_task)` and reads its arguments."""
+    """Starts a step's kernel, and reads its arguments."""
 
     def __init__(self, stream_count: int, parameters: Sequence[Parameter]) -> None:
-        k = self.builder = Builder("kernel", POINTER, POINTER, I64, I64)
-        self._slots, arguments, self._first_task, self._last_task = k.parameters
+        k = self.builder = step_builder()
+        self._slots, arguments, self._first_task, self._last_task, self.private = k.parameters
         self.header = Header(k, arguments)
         at = arguments + Header.size
         self.parameters: dict[Value, Value] = {
@@ -160,6 +204,10 @@ class GridReader:
         self._lines = at + StreamWords.size * stream_count
         self._line_bytes = WORD * (1 + _COORDINATES + stream_count)
 
+    def details(self) -> Value:
+        """The address of the schedule's own words."""
+        return self._lines + (self.header.grid_rank + self.header.plane_rank) * self._line_bytes
+
     @contextmanager
     def tiles(self) -> Iterator[Tile]:
         k, header = self.builder, self.header
@@ -168,12 +216,12 @@ class GridReader:
                 word(k, self._slots, stream.slot, POINTER) + stream.offset
                 for stream in self.streams
             ]
-            moved = self._move(origins, task, self._lines, header.grid_rank)
+            at = moved(k, origins, task, self._lines, self._line_bytes, header.grid_rank)
             columns, rows, planes = (
-                minimum(word(k, header.tile, c), word(k, header.extents, c) - moved[c])
+                minimum(word(k, header.tile, c), word(k, header.extents, c) - at[c])
                 for c in range(_COORDINATES)
             )
-            yield Tile(moved[_COORDINATES:], columns, rows, planes, first_plane=moved[2])
+            yield Tile(at[_COORDINATES:], columns, rows, planes, *at[1:_COORDINATES])
 
     @contextmanager
     def planes(self, tile: Tile, addresses: Sequence[Value]) -> Iterator[list[Value]]:
@@ -181,23 +229,5 @@ class GridReader:
         header = self.header
         with self.builder.loop(tile.planes) as plane:
             lines = self._lines + header.grid_rank * self._line_bytes
-            yield self._move(addresses, tile.first_plane + plane, lines, header.plane_rank)
-
-    def _move(
-        self, origins: Sequence[Value], index: Value, lines: Value, rank: Value
-    ) -> list[Value]:
-        """Read `index` as one digit for each line, and move the last words of a line's worth."""
-        k = self.builder
-        places, rest = [k.variable(origin) for origin in origins], k.variable(convert(index, U64))
-        first_word = self._line_bytes // WORD - len(origins)
-        with k.loop(rank) as axis:
-            line = lines + axis * self._line_bytes
-            digit, length = k.variable(whole := rest.get()), k.load(U64, line)
-            rest.set(0)
-            with k.when(whole >= length):  # Spares the division on the last axis, at the least.
-                digit.set(whole % length)
-                rest.set(whole / length)
-            steps = convert(digit.get(), I64)
-            for column, place in enumerate(places, first_word):
-                place.set(place.get() + steps * word(k, line, column))
-        return [place.get() for place in places]
+            index = tile.first_plane + plane
+            yield moved(self.builder, addresses, index, lines, self._line_bytes, header.plane_rank)

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from lanewise.backends.cpu.host import last_level_cache_bytes
 from lanewise.backends.cpu.schedules.cursor import Kernel, Stores
 from lanewise.backends.cpu.schedules.grid import Grid
-from lanewise.backends.planning.nest import Axis, Nest, ceil_div
-from lanewise.patterns.elements import Element
+from lanewise.backends.cpu.targets import host_target
+from lanewise.backends.planning.blocks import Block, Moving, P, cut
+from lanewise.backends.planning.nest import Axis, Nest, round_up
+from lanewise.lang.statements import Function
+from lanewise.lang.types import Type
+from lanewise.patterns.elements import Buffer, Element
+from lanewise.patterns.windows import Contract, Window
 
 KIB = 1024
 # About what a few cores hold in their own caches, where the order of accesses matters little.
@@ -18,6 +23,7 @@ NEAR_CACHE_BYTES = 4096 * KIB
 
 _TASK_BYTES = 32 * KIB
 _MOST_TASKS = 256
+_VECTORS_PER_NANOSECOND = 6
 # An axis this short is written out, if there are enough rows to pay for a kernel of its own.
 _SHORT_AXIS = 4
 _MANY_ROWS = 64
@@ -26,7 +32,13 @@ _ALIGN_FROM_BYTES = 4 * KIB
 _STREAM_FROM_BYTES = 256
 
 
+# Equal ones must trace the same code, which is compiled once.
+Tracer: TypeAlias = Callable[[], Function]
+
+
 class Launch(NamedTuple):
+    """A kernel that evaluates a pattern's formulas. Among the `details`, a tracer is an address."""
+
     nest: Nest
     trace: Callable[[Kernel], None]
     grid: Grid
@@ -34,17 +46,58 @@ class Launch(NamedTuple):
     segment_strides: Mapping[Element, int] = MappingProxyType({})
     groups_rows: bool = False
     prefetches: bool = False
-    is_rarely_needed: bool = False
+    details: Sequence[int | Tracer] = ()
+    private_bytes: int = 0
+    nanoseconds: int | None = None  # Unless the formulas and tensors tell.
+
+
+class Routine(NamedTuple):
+    """A kernel with no formulas. It gets a slot and an offset for each tensor, then `details`."""
+
+    trace: Tracer
+    tensors: Sequence[Element]  # The first is written.
+    details: Sequence[int]
+    tasks: int
+    nanoseconds: int
+    private_bytes: int = 0
+
+
+class Blocks(NamedTuple):
+    """Each task runs one block's steps in turn, so what they pass on stays in its core's cache."""
+
+    kinds: Sequence[tuple[Block, Sequence[Scheduled]]]
+
+
+Scheduled: TypeAlias = Launch | Routine | Blocks
+
+
+def buffers_of(work: Scheduled) -> list[Buffer]:
+    """Those that `work` uses, less any that are local to its blocks."""
+    if isinstance(work, Blocks):
+        inner = [b for _, steps in work.kinds for step in steps for b in buffers_of(step)]
+        return [buffer.base for buffer in inner if isinstance(buffer, Moving)]
+    return [e.buffer for e in (work.nest.elements if isinstance(work, Launch) else work.tensors)]
+
+
+def in_blocks(
+    pattern: P, sizes: Mapping[int, int], schedule: Callable[[P], Iterable[Scheduled]]
+) -> Blocks:
+    slides = pattern.slides if isinstance(pattern, Contract | Window) else ()
+    blocks = cut(pattern.shape, sizes, slides)
+    return Blocks([(block, list(schedule(block.of(pattern)))) for block in blocks])
+
+
+def shares_well(tasks: int, threads: int) -> bool:
+    """Whether so many like tasks leave the threads idle for at most an eighth of the time."""
+    return tasks > 1 and 8 * tasks >= 7 * round_up(tasks, threads)
+
+
+def multiply_add_nanoseconds(count: int, type: Type) -> int:
+    return count // (host_target().lanes(type) * _VECTORS_PER_NANOSECOND)
 
 
 def task_count(nest: Nest) -> int:
     return min(max(nest.traffic // _TASK_BYTES, 1), _MOST_TASKS)
-
-
-def even_cut(extent: int, about: int, multiple: int = 1) -> int:
-    """A length near `about` that cuts `extent` into nearly equal parts."""
-    length = ceil_div(extent, ceil_div(extent, about))
-    return ceil_div(length, multiple) * multiple
 
 
 def is_short(nest: Nest, axis: Axis) -> bool:

@@ -10,12 +10,12 @@ from lanewise.backends.gpu.schedules.kernel import Launch
 from lanewise.backends.gpu.schedules.maps import launch_map
 from lanewise.backends.planning import reshape
 from lanewise.backends.planning.nest import Nest
-from lanewise.patterns.work import Map, Pattern, Reduce, Rows
+from lanewise.patterns.work import Map, Pointwise, Reduce, Rows
 
 SCHEDULED = Map, Reduce, Rows
 
 
-def schedule(pattern: Pattern, limits: Limits, aligned: bool) -> Iterator[Launch]:
+def schedule(pattern: Pointwise, limits: Limits, aligned: bool) -> Iterator[Launch]:
     """If not `aligned`, some tensor starts part-way through a vector, and none are used."""
     nest = Nest(pattern)
     if nest.is_empty:

@@ -1,0 +1,1 @@
+"""The Contract pattern: products of matrices, and convolutions."""

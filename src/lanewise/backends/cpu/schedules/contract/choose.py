@@ -1,0 +1,141 @@
+"""Picks how a Contract is done: what is copied first, in what blocks, and by which method."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Generator, Iterator
+
+from lanewise.backends.cpu.host import core_cache_bytes
+from lanewise.backends.cpu.schedules.choose import launches
+from lanewise.backends.cpu.schedules.contract.direct import launch_product
+from lanewise.backends.cpu.schedules.contract.panels import Panels, packed, panel_width
+from lanewise.backends.cpu.schedules.launch import Scheduled, in_blocks, shares_well
+from lanewise.backends.cpu.schedules.winograd.choose import chosen_method, schedule_winograd
+from lanewise.backends.cpu.targets import host_target
+from lanewise.backends.planning import staging
+from lanewise.backends.planning.blocks import block_count, block_sizes
+from lanewise.backends.planning.nest import ceil_div, round_up
+from lanewise.backends.planning.products import as_reduce, moves, row_axes, simplified, term_count
+from lanewise.lang.values import Literal
+from lanewise.patterns.windows import Contract, slid_axes
+from lanewise.patterns.work import Map
+
+# With fewer rows than this, a block would wait for its panels. With many more, they cost nothing.
+_FEW_ROWS, _MANY_ROWS = 48, 512
+_BLOCKS_PER_THREAD = 4
+
+
+def schedule_product(product: Contract, threads: int) -> Iterator[Scheduled]:
+    if _has_terms(product) and (method := chosen_method(product)):
+        yield from schedule_winograd((yield from packing(product)), method, threads)
+        return
+    if not (plain := (yield from _unless_trivial(product))):
+        return
+    product = plain
+    sizes = {} if isinstance(product.right, Panels) else _cut_for_packing(product, threads)
+    if not sizes:
+        product = yield from packing(product)
+        sizes = _cut_for_staging(product, threads)
+    elif -1 in sizes:
+        product = yield from _staging_left(product)
+    if sizes:
+        yield in_blocks(product, sizes, _in_tiles)
+    else:
+        yield from _in_tiles(product, threads)
+
+
+def schedule_in_block(product: Contract) -> Iterator[Scheduled]:
+    if plain := (yield from _unless_trivial(product)):
+        yield from _in_tiles(plain)
+
+
+def packing(product: Contract) -> Generator[Scheduled, None, Contract]:
+    maps, product = packed(product)
+    yield from launches(*maps)
+    return product
+
+
+def _has_terms(product: Contract) -> bool:
+    slides = slid_axes(product.slides).items()
+    sources = [slide.under(0, product.shape[axis])[1].extent for axis, slide in slides]
+    return all((*product.shape, product.depth, *sources))
+
+
+def _unless_trivial(product: Contract) -> Generator[Scheduled, None, Contract | None]:
+    """Do a product that needs no tiles. Give any other in its simplest form."""
+    if not _has_terms(product):
+        zero = Literal(product.left.type, 0)
+        yield from launches(Map(product.shape, staging.stores_of(product, zero)))
+        return None
+    if isinstance(product.right, Panels):
+        return product
+    product = simplified(product, host_target().lanes(product.left.type))
+    if staging.is_constant(product.right):
+        return (yield from packing(product))
+    if product.slides or row_axes(product):
+        return product
+    yield from launches(as_reduce(product))
+    return None
+
+
+def _in_tiles(product: Contract, threads: int = 1) -> Iterator[Scheduled]:
+    product = yield from packing(product)
+    product = yield from _staging_left(product)
+    if staging.stores_plainly(product):
+        yield launch_product(product, threads)
+    else:
+        lanes = host_target().lanes(product.left.type)
+        raw, finishing = staging.finished_apart(product, lanes)
+        whole_vectors = (*raw.shape[:-1], round_up(raw.shape[-1], lanes))
+        yield launch_product(
+            raw._replace(shape=whole_vectors) if raw.shape[-1] > 1 else raw, threads
+        )
+        yield from launches(finishing)
+
+
+def _staging_left(product: Contract) -> Generator[Scheduled, None, Contract]:
+    if _has_plain_left(product):
+        return product
+    slides, padding = slid_axes(product.slides), {}
+    for axis, slide in slides.items():
+        padding[axis] = staging.padding_for(slide, product.shape[axis])
+        slides[axis] = slide._replace(extent=slide.extent + sum(padding[axis]), before=0)
+    shape = staging.left_shape(product)
+    maps, left = staging.staged(product.left, shape, product.depth_axis, padding)
+    yield from launches(*maps)
+    return product._replace(left=left, slides=tuple(slides.values()))
+
+
+def _has_plain_left(product: Contract) -> bool:
+    return staging.is_plain(product.left, product.depth_axis, product.depth) and not any(
+        slide.pads(product.shape[axis]) for axis, slide in slid_axes(product.slides).items()
+    )
+
+
+def _cut_for_packing(product: Contract, threads: int) -> dict[int, int]:
+    """Blocks that each pack their own part of `right`, where few rows would use it."""
+    shape, room = product.shape, core_cache_bytes() // 4
+    batches = [axis for axis in range(-len(shape), -1) if moves(product.right, axis)]
+    column_bytes, width = term_count(product) * product.left.type.itemsize, panel_width(product)
+    total = math.prod(shape[axis] for axis in batches) * shape[-1] * column_bytes
+    if (
+        math.prod(shape[a] for a in row_axes(product)) > _MANY_ROWS
+        or width * column_bytes > 8 * room
+    ):
+        return {}
+    wanted = max(ceil_div(total, room), _BLOCKS_PER_THREAD * threads)
+    sizes = block_sizes(shape, [*batches, -1], wanted, {-1: width})
+    return sizes if total > room // 4 and shares_well(block_count(shape, sizes), threads) else {}
+
+
+def _cut_for_staging(product: Contract, threads: int) -> dict[int, int]:
+    """Blocks of rows, each of which is copied in or out while it is in cache."""
+    shape, copied = product.shape, 0
+    if not _has_plain_left(product) and not staging.is_constant(product.left):
+        copied += math.prod(staging.extents_of(product.left, -product.depth_axis))
+    if not staging.stores_plainly(product):
+        copied += math.prod(shape)
+    wanted = ceil_div(copied * product.left.type.itemsize, core_cache_bytes() // 8)
+    wanted = min(max(wanted, _BLOCKS_PER_THREAD * threads), math.prod(shape[:-1]) // _FEW_ROWS)
+    sizes = block_sizes(shape, range(-len(shape), -1), wanted)
+    return sizes if copied and shares_well(block_count(shape, sizes), threads) else {}

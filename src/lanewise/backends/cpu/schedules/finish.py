@@ -1,0 +1,53 @@
+"""The stores of a Contract or Window, done on totals that are still in the first-level cache."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lanewise.backends.cpu.schedules.cursor import Cursor, Kernel, Span, short_row
+from lanewise.backends.planning.nest import Nest
+from lanewise.backends.planning.staging import stores_of
+from lanewise.lang.traverse import find
+from lanewise.lang.types import Type
+from lanewise.lang.values import Value
+from lanewise.patterns.elements import Element, roots
+from lanewise.patterns.folds import Accumulated
+from lanewise.patterns.windows import Contract, Window
+from lanewise.patterns.work import Map
+
+
+def nest_with(pattern: Contract | Window, type: Type, pointers: Sequence[Value]) -> Nest:
+    """The pattern's stores, and `pointers`, which its grid will move as it does their tensors."""
+    return Nest(Map(pattern.shape, stores_of(pattern, Accumulated(type, tuple(pointers)))))
+
+
+def pointer_to(element: Element) -> Element:
+    return element.view((), ())
+
+
+def accumulated(kernel: Kernel) -> Accumulated:
+    (total,) = find(Accumulated, kernel.nest.nodes)
+    return total
+
+
+def pointers_in(kernel: Kernel, addresses: Sequence[Value]) -> list[Value]:
+    """Where the `pointers` of `nest_with` are."""
+    pointers = find(Element, accumulated(kernel).operands)
+    return [addresses[kernel.place[pointer][0]] for pointer in pointers]
+
+
+def finish(
+    cursor: Cursor, totals: Value, stride: Value | int, rows: Value, start: Value, stop: Value
+) -> None:
+    """Do the stores in the columns from `start` to `stop`. Rows of `totals` are whole vectors."""
+    kernel, stores, total = cursor.kernel, cursor.kernel.pattern.stores, accumulated(cursor.kernel)
+    k, lanes = kernel.builder, kernel.lanes(roots(stores), total.type.bits)
+    with k.loop(rows) as row:
+        below = cursor.below(row).preload(roots(stores))
+        first = totals + (row * stride - start * total.type.itemsize)
+
+        def store(span: Span) -> None:
+            address = first + span.column * total.type.itemsize
+            below.store(stores, span, {total: k.load(total.type.times(lanes), address)})
+
+        short_row(k, stop, lanes, store, start)

@@ -1,0 +1,34 @@
+"""Schedules any pattern. Those that few programs use are imported when they are met."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from lanewise.backends.cpu.schedules.choose import launches
+from lanewise.backends.cpu.schedules.launch import Scheduled
+from lanewise.patterns.windows import Contract, Window
+from lanewise.patterns.work import Chain, Pattern
+
+
+def schedule(pattern: Pattern, threads: int) -> Iterator[Scheduled]:
+    """`threads` decides only how the work is dealt out, and never the order of a sum."""
+    if isinstance(pattern, Contract):
+        from lanewise.backends.cpu.schedules.contract.choose import schedule_product
+
+        return schedule_product(pattern, threads)
+    if isinstance(pattern, Window):
+        from lanewise.backends.cpu.schedules.window.choose import schedule_window
+
+        return schedule_window(pattern)
+    if isinstance(pattern, Chain):
+        from lanewise.backends.cpu.schedules.chain import schedule_chain
+
+        return schedule_chain(pattern)
+    return launches(pattern)
+
+
+def multiplies(pattern: Pattern) -> bool:
+    """Whether it is mostly products, which denormal numbers could slow down many times over."""
+    if isinstance(pattern, Window):
+        return pattern.weights is not None
+    return isinstance(pattern, Contract | Chain)

@@ -1,0 +1,1 @@
+"""The Window pattern: depthwise convolution and pooling."""

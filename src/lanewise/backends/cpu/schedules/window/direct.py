@@ -1,0 +1,85 @@
+"""Cuts a Window whose channels lie side by side into strips and tasks."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from lanewise.backends.cpu.schedules.finish import nest_with, pointer_to
+from lanewise.backends.cpu.schedules.grid import Grid
+from lanewise.backends.cpu.schedules.launch import Launch, multiply_add_nanoseconds
+from lanewise.backends.cpu.schedules.window.strip import Details, Strips, TapLoop
+from lanewise.backends.cpu.targets import host_target
+from lanewise.backends.planning.nest import Axis, ceil_div, even_cut
+from lanewise.backends.planning.staging import padding_for
+from lanewise.lang.traverse import find, rewrite
+from lanewise.lang.types import I64
+from lanewise.patterns.elements import Element, constant
+from lanewise.patterns.windows import Slide, Window, slid_axes, tap_axes
+
+# Each pixel has its own copy of the stores. Seven are enough to keep the adders busy.
+_MOST_PIXELS = 7
+_TASK_PIXELS = 32 * _MOST_PIXELS
+_TASK_CHANNELS = 512
+
+
+def launch_window(window: Window) -> Launch:
+    shape, type, slides = window.shape, window.source.type, slid_axes(window.slides)
+    (source,), weights = find(Element, [window.source]), window.weights
+    assert isinstance(weights, Element | None)
+    *loops, last = window.slides
+    corner = source.view((), (), -sum(s.before * source.stride(a) for a, s in slides.items()))
+    tables = [_usable_taps(slide, shape[axis], axis) for axis, slide in list(slides.items())[:-1]]
+    moving = {pointer_to(e): e for e in (*tables, weights) if e is not None}
+    nest = nest_with(window, type, [*rewrite([window.source], given={source: corner}), *moving])
+
+    def axis_at(axis: int) -> Axis:
+        strides = {e: moving.get(e, e).stride(axis) for e in nest.elements}
+        strides[corner] = source.stride(axis) * (slides[axis].stride if axis in slides else 1)
+        return Axis(shape[axis], strides)
+
+    channels, pixels, *outer = map(axis_at, range(-1, -len(shape) - 1, -1))
+    lanes = host_target().lanes_within(type, channels.extent)
+    count = _strip_pixels(pixels.extent)
+    before, after = (min(margin, last.span(count)) for margin in padding_for(last, pixels.extent))
+    taps = Slide(0, last.taps, last.stride, last.dilation)
+    tile = (
+        even_cut(channels.extent, _TASK_CHANNELS, lanes),
+        even_cut(pixels.extent, _TASK_PIXELS, count),
+        1,
+    )
+
+    *weight_steps, tap_bytes = (
+        0 if weights is None else weights.stride(a) for a in tap_axes(len(slides), len(shape))
+    )
+    details = Details.pack(
+        extent=last.extent, before=last.before, pixel_bytes=source.stride(-2), tap_bytes=tap_bytes
+    )
+    for (axis, slide), step in zip(slides.items(), weight_steps, strict=False):
+        details += TapLoop.pack(
+            source_bytes=slide.dilation * source.stride(axis), weight_bytes=step
+        )
+    terms = math.prod(slide.taps for slide in window.slides)
+    return Launch(
+        nest,
+        Strips(
+            window.combiner, weights is not None, lanes, count, taps, (before, after), len(loops)
+        ),
+        Grid(channels, pixels, [], [axis for axis in outer if axis.extent > 1], tile),
+        groups_rows=True,
+        details=details,
+        nanoseconds=multiply_add_nanoseconds(math.prod(shape) * (terms + 8), type),
+    )
+
+
+def _usable_taps(slide: Slide, count: int, axis: int) -> Element:
+    """For each result along `axis`, the first tap that is not padding, and the end of those."""
+    table = np.stack(slide.taps_between(count, 0, slide.extent), axis=-1).astype(np.int64)
+    return constant(table, I64).arranged([-2, *[None] * (-axis - 1)])
+
+
+def _strip_pixels(extent: int) -> int:
+    """The last strip does some pixels again, and each strip costs about one more."""
+    counts = range(min(extent, _MOST_PIXELS), 0, -1)
+    return min(counts, key=lambda count: ceil_div(extent, count) * (max(count, 5) + 1))

@@ -1,0 +1,163 @@
+"""The Window kernel: lanes run along the channels, and a strip of pixels shares its loads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+
+from lanewise.backends.cpu.schedules.contract.tile import add_product
+from lanewise.backends.cpu.schedules.cursor import Cursor, Kernel, Span
+from lanewise.backends.cpu.schedules.finish import accumulated, pointers_in
+from lanewise.lang.builder import Variable
+from lanewise.lang.records import Field, Record, word
+from lanewise.lang.traverse import find
+from lanewise.lang.types import signed
+from lanewise.lang.values import Value, convert, maximum, minimum, select, spread
+from lanewise.patterns.elements import Element, roots
+from lanewise.patterns.folds import Combiner
+from lanewise.patterns.windows import Slide
+
+
+class Details(Record):
+    """The last slide's. A `TapLoop` follows for each of the others."""
+
+    extent = Field()
+    before = Field()
+    pixel_bytes = Field()
+    tap_bytes = Field()
+
+
+class TapLoop(Record):
+    """From one tap to the next."""
+
+    source_bytes = Field()
+    weight_bytes = Field()
+
+
+@dataclass(frozen=True)
+class Strips:
+    """The last slide's taps are written out. Each other slide loops over the taps that it can use.
+
+    The pointers are the source, a table of (first, stop) taps for each loop, and any weights. The
+    last strip and the last vector overlap the ones before them, so nothing is ever partial.
+    """
+
+    combiner: Combiner
+    is_weighted: bool
+    lanes: int
+    pixels: int
+    slide: Slide  # Its taps, stride and dilation.
+    margins: tuple[int, int]  # How many columns at either end of a strip may be padding.
+    loops: int
+
+    def __call__(self, kernel: Kernel) -> None:
+        k, stores, total = kernel.builder, kernel.pattern.stores, accumulated(kernel)
+        details, values = Details(k, kernel.details()), [store.value for store in stores]
+        repeating = [
+            e for e, (index, _) in kernel.place.items()
+            if kernel.kinds[index].repeats and index in kernel.streams_of(values)
+        ]  # fmt: skip
+        with kernel.tiles() as tile, k.loop(tile.rows, step=self.pixels) as row:
+            first = minimum(row, tile.rows - self.pixels)
+            cursor = Cursor(kernel, tile.addresses).below(first)
+            columns = self._columns(details, tile.first_row + first, total)
+            pixels = [cursor.below(n).preload(roots(stores)) for n in range(self.pixels)]
+            with k.loop(tile.columns, step=self.lanes) as channel:
+                span = Span(minimum(channel, tile.columns - self.lanes), self.lanes)
+                (identity,) = self.combiner.start([total.type.times(self.lanes)])
+                totals = [k.variable(identity) for _ in pixels]
+                with self._tap_rows(cursor, details, span) as (source, weights):
+                    self._take_row(cursor, span, totals, columns, source, weights, details)
+                shared: dict[Value, Value] = dict(
+                    zip(repeating, cursor.evaluate(repeating, span), strict=True)
+                )
+                for pixel, combined in zip(pixels, totals, strict=True):
+                    pixel.store(stores, span, {total: combined.get(), **shared})
+
+    def _uses(self) -> dict[int, list[tuple[int, int]]]:
+        """The pixels and taps that meet each column of the source, from left to right."""
+        uses: dict[int, list[tuple[int, int]]] = {}
+        for pixel in range(self.pixels):
+            for tap in range(self.slide.taps):
+                column = pixel * self.slide.stride + tap * self.slide.dilation
+                uses.setdefault(column, []).append((pixel, tap))
+        return dict(sorted(uses.items()))
+
+    def _columns(
+        self, details: Details, first: Value, like: Value
+    ) -> list[tuple[Value, Value | None]]:
+        """Each column's offset and, if it may be padding, whether it is not."""
+        start, last = first * self.slide.stride - details.before, details.extent - 1
+        inner = range(self.margins[0], self.slide.span(self.pixels) - self.margins[1])
+        step, mask = details.pixel_bytes, signed(like.type.bits)
+        columns: list[tuple[Value, Value | None]] = []
+        for column in self._uses():
+            if column in inner:
+                columns.append((step * column, None))
+            else:
+                nearest = minimum(maximum(start + column, 0), last) - start
+                is_inside = spread(convert(nearest == column, mask), self.lanes) != 0
+                columns.append((step * nearest, is_inside))
+        return columns
+
+    @contextmanager
+    def _tap_rows(
+        self, cursor: Cursor, details: Details, span: Span, loop: int = 0
+    ) -> Iterator[tuple[Value, Value]]:
+        """Loop over the rows of taps, giving where the span's source and weights are in each."""
+        kernel, k = cursor.kernel, cursor.kernel.builder
+        pointers = pointers_in(kernel, cursor.addresses)
+        if loop == self.loops:
+            source, *_, weights = *(elements := _elements(kernel)), elements[-1]
+            yield (
+                pointers[0] + span.column * source.type.itemsize,
+                pointers[-1] + span.column * weights.type.itemsize,
+            )
+            return
+        steps, bounds = TapLoop(k, details.address + Details.size, loop), pointers[1 + loop]
+        source_bytes, weight_bytes = steps.source_bytes, steps.weight_bytes
+        with (
+            k.loop(word(k, bounds, 1), start=word(k, bounds, 0)) as tap,
+            self._tap_rows(cursor, details, span, loop + 1) as (origin, factors),
+        ):
+            yield origin + tap * source_bytes, factors + tap * weight_bytes
+
+    def _take_row(
+        self,
+        cursor: Cursor,
+        span: Span,
+        totals: Sequence[Variable],
+        columns: Sequence[tuple[Value, Value | None]],
+        source: Value,
+        weights: Value,
+        details: Details,
+    ) -> None:
+        k, total = cursor.kernel.builder, accumulated(cursor.kernel)
+        element, formula, tap_bytes = (
+            _elements(cursor.kernel)[0],
+            total.operands[0],
+            details.tap_bytes,
+        )
+        (identity,) = self.combiner.start([total.type.times(self.lanes)])
+
+        @cache  # Loaded when it is first needed, so that a wide window fits in registers too.
+        def weight(tap: int) -> Value:
+            return k.load(identity.type, weights + tap_bytes * tap)
+
+        for (offset, is_inside), uses in zip(columns, self._uses().values(), strict=True):
+            stored = k.load(element.type.times(self.lanes), source + offset)
+            (value,) = cursor.evaluate([formula], span, {element: stored})
+            if is_inside is not None:
+                value = select(is_inside, value, identity)
+            for pixel, tap in uses:
+                so_far = totals[pixel].get()
+                if self.is_weighted:
+                    totals[pixel].set(add_product(so_far, value, weight(tap)))
+                else:
+                    totals[pixel].set(*self.combiner.combine((so_far,), (value,)))
+
+
+def _elements(kernel: Kernel) -> list[Element]:
+    return find(Element, accumulated(kernel).operands)

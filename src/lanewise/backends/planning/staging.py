@@ -1,0 +1,97 @@
+"""Copies that give a windowed pattern plain operands: one type, channels side by side, padded."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import TypeVar
+
+from lanewise.backends.planning.nest import round_up
+from lanewise.lang.traverse import find, rewrite
+from lanewise.lang.values import Literal, Value
+from lanewise.patterns.elements import Element, Role, Store, from_roots, roots, scratch
+from lanewise.patterns.folds import Accumulated
+from lanewise.patterns.windows import Contract, Slide, Window, slid_axes
+from lanewise.patterns.work import Map
+
+Windowed = TypeVar("Windowed", Contract, Window)
+
+
+def is_constant(value: Value) -> bool:
+    return all(e.buffer.role in (Role.CONSTANT, Role.PREPARED) for e in find(Element, [value]))
+
+
+def is_plain(value: Value, axis: int, extent: int) -> bool:
+    """Whether `value` is a tensor as it is in memory, with no gaps along `axis`."""
+    return isinstance(value, Element) and (extent == 1 or value.stride(axis) == value.type.itemsize)
+
+
+def extents_of(value: Value, rank: int) -> list[int]:
+    """The shape that the tensors in `value` broadcast to."""
+    elements = find(Element, [value])
+    return [max(element.extent(axis) for element in elements) for axis in range(-rank, 0)]
+
+
+def left_shape(product: Contract) -> list[int]:
+    shape = [product.depth, *extents_of(product.left, len(product.shape))]
+    for axis, slide in slid_axes(product.slides).items():
+        shape[axis] = slide.extent
+    return shape
+
+
+def room_for(value: Value, shape: Sequence[int], order: Sequence[int] | None = None) -> Element:
+    """A tensor for what is made of `value`. If that is constant, it is made only once."""
+    room = scratch(value.type, shape, order)
+    if is_constant(value):
+        room.buffer.role = Role.PREPARED
+    return room
+
+
+def staged(
+    value: Value,
+    shape: Sequence[int],
+    innermost: int,
+    padding: Mapping[int, tuple[int, int]] = MappingProxyType({}),
+    fill: float = 0,
+    order: Sequence[int] | None = None,
+) -> tuple[list[Map], Element]:
+    """`value` as a plain tensor, with so many more elements before and after along some axes."""
+    axes = range(-len(shape), 0)
+    padded = [shape[axis] + sum(padding.get(axis, ())) for axis in axes]
+    inside = copy = room_for(
+        value, padded, order or sorted(axes, key=lambda axis: axis == innermost)
+    )
+    maps = []
+    for axis, (before, after) in padding.items():
+        for start, count in (0, before), (before + shape[axis], after):
+            if count:
+                border = inside.sliced(axis, start, count)
+                maps.append(Map(border.shape, [Store(border, Literal(value.type, fill))]))
+        inside = inside.sliced(axis, before, shape[axis])
+    return [*maps, Map(tuple(shape), [Store(inside, value)])], copy
+
+
+def padding_for(slide: Slide, count: int) -> tuple[int, int]:
+    return slide.before, max(slide.span(count) - slide.before - slide.extent, 0)
+
+
+def stores_plainly(pattern: Contract | Window) -> bool:
+    return all(is_plain(target, -1, pattern.shape[-1]) for target, _ in pattern.stores)
+
+
+def finished_apart(pattern: Windowed, multiple: int = 1) -> tuple[Windowed, Map]:
+    """The pattern storing what it accumulates as it is, and a map that then does its stores.
+
+    Each row of channels has room for a `multiple` of them.
+    """
+    (total,) = find(Accumulated, roots(pattern.stores))
+    *outer, channels = pattern.shape
+    room = scratch(total.type, (*outer, round_up(channels, multiple)))
+    raw = room.view(pattern.shape, room.strides)
+    return pattern._replace(stores=[Store(raw, total)]), Map(pattern.shape, stores_of(pattern, raw))
+
+
+def stores_of(pattern: Contract | Window, total: Value) -> list[Store]:
+    """The pattern's stores, with `total` for what it accumulates."""
+    nodes = roots(pattern.stores)
+    return from_roots(rewrite(nodes, given=dict.fromkeys(find(Accumulated, nodes), total)))

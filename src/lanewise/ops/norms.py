@@ -1,0 +1,179 @@
+"""Normalising by statistics of the tensor itself: layer, RMS, instance and group norm."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from lanewise.lang.math import sqrt
+from lanewise.lang.types import F64, Type
+from lanewise.lang.values import Value, convert, maximum, multiply_add
+from lanewise.ops.activations import Activation, require_activation
+from lanewise.ops.checks import (
+    require_axes,
+    require_integer,
+    require_non_negative,
+    require_not_complex,
+    require_vectors,
+)
+from lanewise.ops.elementwise import Elementwise
+from lanewise.ops.results import real_result
+from lanewise.ops.spatial import Space
+from lanewise.patterns.elements import Parameter, reindex_stores
+from lanewise.patterns.folds import SUM, PerRow, fold
+from lanewise.patterns.tensor import Tensor
+from lanewise.patterns.work import Rows, Work
+from lanewise.runtime.operator import Operator
+from lanewise.tensor.errors import ConfigurationError, refusal
+from lanewise.tensor.quantization import Quantization
+
+
+@Operator
+def layer_norm(
+    x: Tensor,
+    axis: int | tuple[int, ...] | None = -1,
+    *,
+    gamma: Tensor | None = None,
+    beta: Tensor | None = None,
+    epsilon: float = 1e-5,
+    dtype: Any = None,
+    quantization: Quantization | None = None,
+    out: Tensor | None = None,
+) -> Work:
+    """`(x - mean) / sqrt(variance + epsilon) * gamma + beta`, with statistics over `axis`."""
+    axes, epsilon = require_axes(axis, x), require_non_negative("epsilon", epsilon)
+    gamma, beta = _over_axes(x, axes, gamma=gamma, beta=beta)
+    result, type = real_result(
+        x, gamma, beta, epsilon, dtype=dtype, quantization=quantization, out=out
+    )
+    value = _standardized(x.real(type), math.prod(x.shape[a] for a in axes), epsilon)
+    return Work([result], [Rows(x.shape, axes, result.store(_affine(value, gamma, beta, type)))])
+
+
+@Operator
+def rms_norm(
+    x: Tensor,
+    axis: int | tuple[int, ...] | None = -1,
+    *,
+    gamma: Tensor | None = None,
+    epsilon: float = 1e-5,
+    dtype: Any = None,
+    quantization: Quantization | None = None,
+    out: Tensor | None = None,
+) -> Work:
+    """`x / sqrt(mean(x**2) + epsilon) * gamma`, with the mean over `axis`."""
+    axes, epsilon = require_axes(axis, x), require_non_negative("epsilon", epsilon)
+    (gamma,) = _over_axes(x, axes, gamma=gamma)
+    result, type = real_result(x, gamma, epsilon, dtype=dtype, quantization=quantization, out=out)
+    value, count = x.real(type), math.prod(x.shape[a] for a in axes)
+    value = value * _inverse_root(_mean(value * value, count), epsilon, type)
+    return Work([result], [Rows(x.shape, axes, result.store(_affine(value, gamma, None, type)))])
+
+
+@Operator
+def instance_norm(
+    x: Tensor,
+    *,
+    gamma: Tensor | None = None,
+    beta: Tensor | None = None,
+    epsilon: float = 1e-5,
+    layout: str = "NCHW",
+    activation: str | Activation | Elementwise | None = None,
+    dtype: Any = None,
+    quantization: Quantization | None = None,
+    out: Tensor | None = None,
+) -> Work:
+    """Layer norm of each channel of each image, with a `gamma` and `beta` for each channel."""
+    space = Space.of(x, layout)
+    return _group_norm(
+        x, space, max(x.shape[space.channel_axis], 1), gamma, beta, epsilon, activation,
+        dtype=dtype, quantization=quantization, out=out,
+    )  # fmt: skip
+
+
+@Operator
+def group_norm(
+    x: Tensor,
+    groups: int,
+    *,
+    gamma: Tensor | None = None,
+    beta: Tensor | None = None,
+    epsilon: float = 1e-5,
+    layout: str = "NCHW",
+    activation: str | Activation | Elementwise | None = None,
+    dtype: Any = None,
+    quantization: Quantization | None = None,
+    out: Tensor | None = None,
+) -> Work:
+    """Layer norm of each group of an image's channels, with a `gamma` and `beta` per channel."""
+    space = Space.of(x, layout, least_rank=0)
+    channels = x.shape[space.channel_axis]
+    if require_integer("groups", groups) < 1 or channels % groups:
+        raise refusal("groups", groups, f"positive, and divide x's {channels} channels")
+    return _group_norm(
+        x, space, int(groups), gamma, beta, epsilon, activation,
+        dtype=dtype, quantization=quantization, out=out,
+    )  # fmt: skip
+
+
+def _group_norm(
+    x: Tensor,
+    space: Space,
+    groups: int,
+    gamma: Tensor | None,
+    beta: Tensor | None,
+    epsilon: float,
+    activation: Any,
+    **result_options: Any,
+) -> Work:
+    channels, epsilon = x.shape[space.channel_axis], require_non_negative("epsilon", epsilon)
+    require_vectors(channels, f"x of shape {x.shape}", gamma=gamma, beta=beta)
+    epilogue = require_activation(activation)
+    result, type = real_result(x, gamma, beta, epsilon, *epilogue.parameters, **result_options)
+    shape = (x.shape[0], *space.extents(x), groups, channels // groups)
+    value = _standardized(x.real(type), math.prod(shape[1:]) // groups, epsilon)
+    value = _affine(value, space.along_channels(gamma), space.along_channels(beta), type)
+    stores = reindex_stores(
+        result.store(epilogue(value)), lambda e: space.channels_last(e).split(-1, shape[-2:])
+    )
+    return Work([result], [Rows(shape, (*range(1 - len(shape), -2), -1), stores)])
+
+
+def _standardized(value: Value, count: int, epsilon: float) -> Value:
+    """The second pass also finds what rounding left of the mean, which may dwarf the deviation."""
+    centred = value - PerRow(convert(_mean(value, count), value.type))
+    rest = _mean(centred, count)
+    variance = maximum(_mean(centred * centred, count) - rest * rest, 0)
+    return (centred - PerRow(convert(rest, value.type))) * _inverse_root(
+        variance, epsilon, value.type
+    )
+
+
+def _mean(term: Value, count: int) -> Value:
+    return fold(SUM, term, total=F64)[0] * Parameter(F64, 1 / max(count, 1))
+
+
+def _inverse_root(square: Value, epsilon: float, type: Type) -> Value:
+    return PerRow(1 / sqrt(convert(square, type) + Parameter(type, epsilon)))
+
+
+def _affine(value: Value, gamma: Tensor | None, beta: Tensor | None, type: Type) -> Value:
+    if gamma and beta:
+        return multiply_add(value, gamma.real(type), beta.real(type))
+    if gamma:
+        return value * gamma.real(type)
+    return value + beta.real(type) if beta else value
+
+
+def _over_axes(x: Tensor, axes: Sequence[int], **tensors: Tensor | None) -> list[Tensor | None]:
+    """Tensors with the shape of x's `axes`, lined up with x."""
+    require_not_complex(**tensors)
+    shape = tuple(x.shape[axis] for axis in axes)
+    for name, tensor in tensors.items():
+        if tensor and tensor.shape != shape:
+            raise ConfigurationError(
+                f"{name} has shape {tensor.shape}; it needs {shape}, that of the normalised axes"
+            )
+    others = [axis for axis in range(min(axes, default=0), 0) if axis not in axes]
+    return [tensor and tensor.with_unit_axes(others) for tensor in tensors.values()]

@@ -1,0 +1,57 @@
+"""Softmax and its logarithm."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lanewise.lang.math import exp_of_negative, log
+from lanewise.lang.types import F64
+from lanewise.lang.values import Value, convert
+from lanewise.ops.checks import require_axes
+from lanewise.ops.results import real_result
+from lanewise.patterns.folds import MAXIMUM, SUM, PerRow, fold
+from lanewise.patterns.tensor import Tensor
+from lanewise.patterns.work import Rows, Work
+from lanewise.runtime.operator import Operator
+from lanewise.tensor.quantization import Quantization
+
+
+@Operator
+def softmax(
+    x: Tensor,
+    axis: int | tuple[int, ...] | None = -1,
+    *,
+    dtype: Any = None,
+    quantization: Quantization | None = None,
+    out: Tensor | None = None,
+) -> Work:
+    """`exp(x) / sum(exp(x))` along `axis`, with no overflow."""
+    axes = require_axes(axis, x)
+    result, type = real_result(x, dtype=dtype, quantization=quantization, out=out)
+    weight = exp_of_negative(_below_greatest(x.real(type)))
+    return Work([result], [Rows(x.shape, axes, result.store(weight * PerRow(1 / row_sum(weight))))])
+
+
+@Operator
+def log_softmax(
+    x: Tensor,
+    axis: int | tuple[int, ...] | None = -1,
+    *,
+    dtype: Any = None,
+    quantization: Quantization | None = None,
+    out: Tensor | None = None,
+) -> Work:
+    """`x - log(sum(exp(x)))` along `axis`, with no overflow."""
+    axes = require_axes(axis, x)
+    result, type = real_result(x, dtype=dtype, quantization=quantization, out=out)
+    shifted = _below_greatest(x.real(type))
+    value = shifted - PerRow(log(row_sum(exp_of_negative(shifted))))
+    return Work([result], [Rows(x.shape, axes, result.store(value))])
+
+
+def row_sum(term: Value) -> Value:
+    return convert(fold(SUM, term, total=F64)[0], term.type)
+
+
+def _below_greatest(value: Value) -> Value:
+    return value - PerRow(fold(MAXIMUM, value)[0])
