@@ -1,4 +1,4 @@
-"""conv2d by Winograd's method. Its hard cases are in `test_hard_cases.py`."""
+"""Convolution by Winograd's method. Its hard cases are in `test_hard_cases.py`."""
 
 import numpy as np
 import pytest
@@ -41,6 +41,26 @@ def test_random_case(rng, draw):
     sizes, kind = windows.integers(rng, 4, 15, 2), layers.any_float(rng)
     layer = winograd(rng, inputs, outputs, sizes, kind, batch=pick(rng, [1, 2]), **options)
     layer.with_any_extras(rng, kind).check(any_layouts(rng))
+
+
+@pytest.mark.parametrize("spoilt", [False, True])
+@pytest.mark.parametrize(
+    ("sizes", "options"),
+    [
+        ((19, 23), {"dilation": 2, "padding": 2}),
+        ((11, 30), {"dilation": (5, 3), "padding": (5, 0)}),
+        ((2, 3), {"dilation": 7, "padding": 7}),
+        ((61, 50), {"dilation": (2, 3), "layout": "NHWC"}),
+        ((5, 9, 10), {"layout": "NHWC"}),
+        ((9, 13, 11), {"stride": (2, 1, 1), "dilation": (3, 2, 1), "padding": (4, 1, 2)}),
+    ],
+    ids=str,
+)
+def test_dilations_and_volumes(rng, sizes, options, spoilt):
+    layer = winograd(rng, 19, 37, sizes, batch=2, **options).with_extras(rng, activation=None)
+    if spoilt:  # The tiles that hold it are summed directly.
+        layer.tensors["x"][(1,) * (len(sizes) + 2)] = np.nan
+    layer.check()
 
 
 @pytest.mark.parametrize("channels", [16, 64, 512])
@@ -106,14 +126,13 @@ def test_denormal_weights_leave_the_floating_point_mode_alone(rng):
     [
         ("conv2d", {"weights": zeros(6, 4, 3, 5)}),
         ("conv2d", {"stride": (1, 2)}),
-        ("conv2d", {"dilation": 2}),
         ("conv2d", {"groups": 2, "weights": zeros(6, 2, 3, 3)}),
         (
             "conv2d",
             {"x": zeros(1, 4, 7, 8, dtype="int8"), "weights": zeros(6, 4, 3, 3, dtype="int8")},
         ),
         ("conv1d", {"x": zeros(1, 4, 7), "weights": zeros(6, 4, 3)}),
-        ("conv3d", {"x": zeros(1, 4, 5, 5, 5), "weights": zeros(6, 4, 3, 3, 3)}),
+        ("conv3d", {"x": zeros(1, 4, 5, 5, 5), "weights": zeros(6, 4, 3, 3, 1)}),
     ],
 )
 def test_refused_where_it_does_not_apply(name, changes):

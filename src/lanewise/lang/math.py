@@ -42,6 +42,12 @@ _EXP = {
          2.755725517000089e-06, 2.755727347871858e-07, 2.5105312729622103e-08,
          2.09147553258932e-09),
 }
+# exp(r) itself, for the same r. The first is a minimax fit, within 1e-7.
+_WHOLE_EXP = {
+    32: (1, 0.9999997019767761, 0.4999914765357971, 0.1666763871908188, 0.04189816117286682,
+         0.008290272206068039),
+    64: (1, 1, *_EXP[64]),
+}
 # (2 atanh(s) - 2s) / s**3 in s**2, for |s| <= 0.172
 _LOG = {
     32: (0.6666668509542907, 0.39988757716604845, 0.29580985929974424),
@@ -118,10 +124,14 @@ def exp(x: Operand) -> Value:
 
 def exp_of_negative(x: Value) -> Value:
     """exp(x) for `x` up to 0, in fewer steps. What would be about subnormal is 0."""
-    least = -x.type.exponent_bias / _LOG2_E  # Its power of two has the exponent bits of zero.
-    twos, rest = _exp_parts(select(x < least, least, x))
-    scale = _two_to(twos, x.type)
-    return multiply_add(rest, scale, scale)
+    least = -x.type.exponent_bias / _LOG2_E
+    return Value.__mul__(*_exp_factors(select(x < least, least, x)))
+
+
+def logistic_divisor(x: Value) -> Value:
+    """1 + exp(-x). It is infinite where its inverse would be subnormal."""
+    limit = x.type.exponent_bias / _LOG2_E
+    return multiply_add(*_exp_factors(clip(x, -limit - 1 / _LOG2_E, limit), sign=-1), 1)
 
 
 def expm1(x: Operand) -> Value:
@@ -167,7 +177,7 @@ def tanh(x: Operand) -> Value:
 
 
 def sigmoid(x: Operand) -> Value:
-    return 1 / (1 + exp(-_float(x)))
+    return 1 / logistic_divisor(_float(x))
 
 
 def erf(x: Operand) -> Value:
@@ -221,11 +231,28 @@ def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 def _exp_parts(x: Value) -> tuple[Value, Value]:
     """An integer `twos` and a small `rest` such that exp(x) = 2**twos * (1 + rest)."""
     width, bias = x.type.bits, Literal(x.type.scalar, rounding_bias(x.type))
-    biased = multiply_add(x, _LOG2_E, bias)
-    twos = biased - bias
-    r = multiply_add(twos, -_LN2_LOW[width], multiply_add(twos, -_LN2_HIGH[width], x))
+    biased, r = _reduced(x, bias, 1)
     rest = multiply_add(r * r, _polynomial(r, _EXP[width]), r)
     return bitcast(biased, signed(width)) - bitcast(bias, signed(width)), rest
+
+
+def _exp_factors(x: Value, sign: int = 1) -> tuple[Value, Value]:
+    """A number near 1 and a power of two whose product is exp(sign * x).
+
+    The power is 0 or infinite at the ends of the exponent's range, and `x` must go no further.
+    """
+    bias = Literal(x.type.scalar, rounding_bias(x.type) + x.type.exponent_bias)
+    biased, r = _reduced(x, bias, sign)
+    coefficients = [c * sign**power for power, c in enumerate(_WHOLE_EXP[x.type.bits])]
+    scale = bitcast(biased, signed(x.type.bits)) << x.type.fraction_bits
+    return _polynomial(r, coefficients), bitcast(scale, x.type)
+
+
+def _reduced(x: Value, bias: Value, sign: int) -> tuple[Value, Value]:
+    """`bias` plus the nearest whole n to sign * x / ln 2, and x less sign * n * ln 2."""
+    biased = multiply_add(x, sign * _LOG2_E, bias)
+    twos, high, low = biased - bias, _LN2_HIGH[x.type.bits], _LN2_LOW[x.type.bits]
+    return biased, multiply_add(twos, -sign * low, multiply_add(twos, -sign * high, x))
 
 
 def _two_to(exponent: Value, type: Type) -> Value:
@@ -235,4 +262,4 @@ def _two_to(exponent: Value, type: Type) -> Value:
 def _erfc_positive(x: Value) -> Value:
     knee = _ERFC_KNEE[x.type.bits]
     t = knee / (x + knee)
-    return exp(-x * x) * (t * _polynomial(t - 0.5, _ERFC[x.type.bits]))
+    return exp_of_negative(-x * x) * (t * _polynomial(t - 0.5, _ERFC[x.type.bits]))

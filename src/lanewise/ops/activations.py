@@ -71,7 +71,7 @@ _DEFINITIONS = {
     "softplus": _Definition(_softplus),
     "hard_swish": _Definition(lambda x: x * _hard_sigmoid(x)),
     "hard_sigmoid": _Definition(_hard_sigmoid),
-    "silu": _Definition(lambda x: x / (1 + math.exp(-x))),
+    "silu": _Definition(lambda x: x / math.logistic_divisor(x)),
     "gelu": _Definition(lambda x: x * math.normal_cdf(x)),
     "linear": _Definition(lambda x, a, b: multiply_add(x, a, b), {"a": None, "b": None}),
     "abs": _Definition(abs, on_integers=abs),

@@ -57,15 +57,14 @@ def _convolution(rank: int) -> Callable[..., Work]:
             dtype=dtype, quantization=quantization, out=out,
         )  # fmt: skip
         chosen = require_choice("method", method, Method)
-        if not (x.dtype.is_whole or weights.dtype.is_whole or product.result.dtype.is_whole):
-            suits_winograd = (
-                layer.groups == 1 and [slide[1:4] for slide, _ in windows] == [(3, 1, 1)] * 2
-            )
-        else:
-            suits_winograd = False
+        suits_winograd = (
+            layer.groups == 1
+            and [(slide.taps, slide.stride) for slide, _ in windows[-2:]] == [(3, 1)] * 2
+            and not any(tensor.dtype.is_whole for tensor in (x, weights, product.result))
+        )
         if chosen is Method.WINOGRAD and not suits_winograd:
             raise ConfigurationError(
-                'method "winograd" needs floats, 3x3 weights, and no stride, dilation or groups'
+                'method "winograd" needs floats, one group, and 3x3 weights with a stride of 1'
             )
         pattern = layer.pattern(product, phases, chosen if suits_winograd else Method.DIRECT)
         return Work([product.result], [pattern])

@@ -73,7 +73,7 @@ class Contract(NamedTuple):
     depth: int
     stores: Sequence[Store]
     slides: tuple[Slide, ...] = ()
-    method: Method = Method.DIRECT  # Any other needs 3x3 taps with no stride or dilation.
+    method: Method = Method.DIRECT  # Any other needs the last two slides to have 3 taps, stride 1.
 
     @property
     def depth_axis(self) -> int:

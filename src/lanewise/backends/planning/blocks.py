@@ -72,11 +72,13 @@ class Block:
         weights = None if part.weights is None else reindexed(part.weights, self.part_of)
         return part._replace(source=reindexed(part.source, under_windows), weights=weights)
 
-    def whole(self, element: Element) -> Element:
-        """A tensor that every block sees all of."""
-        return self.part_of(element, dict.fromkeys(self.runs, Run(0, 1, 0, 1))).view(
-            element.shape, element.strides
-        )
+    def columns_of(self, element: Element) -> Element:
+        """The part of a tensor that shares only its last axis with the pattern."""
+        runs = {
+            axis: run if axis == -1 else Run(0, element.extent(axis), 0, run.blocks)
+            for axis, run in self.runs.items()
+        }
+        return self.part_of(element, runs)
 
     def part_of(self, element: Element, runs: Mapping[int, Run] | None = None) -> Element:
         runs = runs or self.runs

@@ -95,7 +95,9 @@ class Nest:
         """Stands in for an axis that the pattern lacks."""
         return Axis(1, dict.fromkeys(self.elements, 0))
 
-    def stores_over(self, axes: Sequence[Axis]) -> tuple[tuple[int, ...], list[Store]]:
+    def stores_over(
+        self, axes: Sequence[Axis], stores: Sequence[Store] = ()
+    ) -> tuple[tuple[int, ...], list[Store]]:
         """A shape made of `axes`, innermost first, and the stores rewritten to index it."""
         outward = axes[::-1]
 
@@ -104,7 +106,7 @@ class Nest:
             extents = [axis.extent if axis.strides[element] else 1 for axis in outward]
             return element.view(extents, strides)
 
-        return tuple(axis.extent for axis in outward), reindex_stores(self.stores, view)
+        return tuple(axis.extent for axis in outward), reindex_stores(stores or self.stores, view)
 
     def _leading(self) -> Element:
         """A map follows its result through memory; a fold follows its largest operand."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TypeVar
 
@@ -21,7 +21,7 @@ def is_constant(value: Value) -> bool:
     return all(e.buffer.role in (Role.CONSTANT, Role.PREPARED) for e in find(Element, [value]))
 
 
-def is_plain(value: Value, axis: int, extent: int) -> bool:
+def is_plain(value: Value | None, axis: int, extent: int) -> bool:
     """Whether `value` is a tensor as it is in memory, with no gaps along `axis`."""
     return isinstance(value, Element) and (extent == 1 or value.stride(axis) == value.type.itemsize)
 
@@ -32,11 +32,21 @@ def extents_of(value: Value, rank: int) -> list[int]:
     return [max(element.extent(axis) for element in elements) for axis in range(-rank, 0)]
 
 
-def left_shape(product: Contract) -> list[int]:
-    shape = [product.depth, *extents_of(product.left, len(product.shape))]
-    for axis, slide in slid_axes(product.slides).items():
+def source_shape(source: Value, pattern: Contract | Window) -> list[int]:
+    shape = extents_of(source, len(pattern.shape))
+    for axis, slide in slid_axes(pattern.slides).items():
         shape[axis] = slide.extent
     return shape
+
+
+def left_shape(product: Contract) -> list[int]:
+    return [product.depth, *source_shape(product.left, product)]
+
+
+def has_source(pattern: Contract | Window) -> bool:
+    """Whether there are results, and the source lies among their windows."""
+    slides = slid_axes(pattern.slides).items()
+    return all(pattern.shape) and all(s.under(0, pattern.shape[a])[1].extent for a, s in slides)
 
 
 def room_for(value: Value, shape: Sequence[int], order: Sequence[int] | None = None) -> Element:
@@ -73,6 +83,17 @@ def staged(
 
 def padding_for(slide: Slide, count: int) -> tuple[int, int]:
     return slide.before, max(slide.span(count) - slide.before - slide.extent, 0)
+
+
+def padded_slides(
+    pattern: Contract | Window, axes: Iterable[int]
+) -> tuple[dict[int, tuple[int, int]], tuple[Slide, ...]]:
+    """The padding along `axes`, and the slides over a source that includes it."""
+    slides = slid_axes(pattern.slides)
+    padding = {axis: padding_for(slides[axis], pattern.shape[axis]) for axis in axes}
+    for axis, margins in padding.items():
+        slides[axis] = slides[axis]._replace(extent=slides[axis].extent + sum(margins), before=0)
+    return padding, tuple(slides.values())
 
 
 def stores_plainly(pattern: Contract | Window) -> bool:

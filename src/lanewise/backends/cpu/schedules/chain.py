@@ -19,6 +19,7 @@ _ROWS = -2
 # Enough rows to pay for reading the panels, in whole tiles on every target.
 _ROW_MULTIPLE = 24
 _ENOUGH_BLOCKS, _LEAST_BLOCK_NANOSECONDS = 32, 4_000
+_FIRST_LEVEL_BYTES = 16 * 1024
 
 
 def schedule_chain(chain: Chain) -> Iterator[Scheduled]:
@@ -27,16 +28,14 @@ def schedule_chain(chain: Chain) -> Iterator[Scheduled]:
         return
     shape, links = (*chain.shape, 1), list(chain.patterns)
     held = sum(math.prod(e.shape) * e.type.itemsize for e in chain.between)
-    time = sum(
-        multiply_add_nanoseconds(math.prod(p.shape) * term_count(p), p.left.type)
-        for p in links
-        if isinstance(p, Contract)
-    )
-    wanted = max(
-        ceil_div(held, core_cache_bytes() // 4),
-        min(time // _LEAST_BLOCK_NANOSECONDS, _ENOUGH_BLOCKS),
-    )
-    sizes = block_sizes(shape, range(-len(shape), -1), wanted, {_ROWS: _ROW_MULTIPLE})
+    if products := [link for link in links if isinstance(link, Contract)]:
+        terms = sum(math.prod(product.shape) * term_count(product) for product in products)
+        time = multiply_add_nanoseconds(terms, products[0].left.type)
+        wanted = min(time // _LEAST_BLOCK_NANOSECONDS, _ENOUGH_BLOCKS)
+        wanted, multiple = max(wanted, ceil_div(held, core_cache_bytes() // 4)), _ROW_MULTIPLE
+    else:
+        wanted, multiple = ceil_div(held, _FIRST_LEVEL_BYTES), 1
+    sizes = block_sizes(shape, range(-len(shape), -1), wanted, {_ROWS: multiple})
     if _ROWS in sizes:  # Several blocks use the same panels.
         for place, link in enumerate(links):
             if isinstance(link, Contract) and link.depth and 0 not in link.shape:

@@ -9,10 +9,12 @@ from lanewise.backends.cpu.schedules.choose_map import launch_map, reshaped_map
 from lanewise.backends.cpu.schedules.launch import Launch, is_short
 from lanewise.backends.planning import reshape
 from lanewise.backends.planning.nest import Nest
+from lanewise.backends.planning.rows import short_axis_last
 from lanewise.patterns.work import Map, Pointwise, Reduce, Rows
 
 # Separating channels pays only for folds longer than this.
 _LONG_FOLD = 128
+_SHORT_RUN_BYTES = 256
 
 
 def launches(*patterns: Pointwise, may_reshape: bool = True) -> Iterator[Launch]:
@@ -41,10 +43,19 @@ def _launches(pattern: Pointwise, may_reshape: bool) -> Iterator[Launch]:
         yield from launches(merge, may_reshape=False)
 
 
+def _is_in_short_runs(nest: Nest) -> bool:
+    """Whether the rows take turns in memory, a few elements at a time, as groups of channels do."""
+    inner, following, *_ = nest.axes
+    is_short = inner.extent * nest.leading.type.itemsize <= _SHORT_RUN_BYTES
+    return inner.reduced and not following.reduced and is_short and nest.terms >= 8 * inner.extent
+
+
 def _reshaped(nest: Nest) -> list[Pointwise]:
     if isinstance(nest.pattern, Map):
         return reshaped_map(nest)
     first, *others = [axis for axis in nest.axes if axis.reduced]
+    if isinstance(nest.pattern, Rows) and others and _is_in_short_runs(nest):
+        return short_axis_last(nest)
     if not others and is_short(nest, first):
         return [reshape.unroll_folds(nest)]
     # Not for Rows, each of whose stages would need kernels of its own for every short length.

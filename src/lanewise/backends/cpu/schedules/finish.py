@@ -15,6 +15,8 @@ from lanewise.patterns.folds import Accumulated
 from lanewise.patterns.windows import Contract, Window
 from lanewise.patterns.work import Map
 
+_VECTORS_AT_ONCE = 4
+
 
 def nest_with(pattern: Contract | Window, type: Type, pointers: Sequence[Value]) -> Nest:
     """The pattern's stores, and `pointers`, which its grid will move as it does their tensors."""
@@ -39,15 +41,19 @@ def pointers_in(kernel: Kernel, addresses: Sequence[Value]) -> list[Value]:
 def finish(
     cursor: Cursor, totals: Value, stride: Value | int, rows: Value, start: Value, stop: Value
 ) -> None:
-    """Do the stores in the columns from `start` to `stop`. Rows of `totals` are whole vectors."""
+    """Do the stores in the columns from `start` to `stop`. `totals` has room for whole vectors."""
     kernel, stores, total = cursor.kernel, cursor.kernel.pattern.stores, accumulated(cursor.kernel)
     k, lanes = kernel.builder, kernel.lanes(roots(stores), total.type.bits)
+    # Several vectors at once give a long formula's steps something to overlap with.
+    wide = lanes if kernel.shuffles(roots(stores)) else _VECTORS_AT_ONCE * lanes
     with k.loop(rows) as row:
         below = cursor.below(row).preload(roots(stores))
-        first = totals + (row * stride - start * total.type.itemsize)
 
         def store(span: Span) -> None:
-            address = first + span.column * total.type.itemsize
-            below.store(stores, span, {total: k.load(total.type.times(lanes), address)})
+            address = totals + row * stride + span.column * total.type.itemsize
+            below.store(stores, span, {total: k.load(total.type.times(span.lanes), address)})
 
-        short_row(k, stop, lanes, store, start)
+        rest = start + ((stop - start) & -wide)
+        with k.loop(rest, start=start, step=wide) as column:
+            store(Span(column, wide))
+        short_row(k, stop, lanes, store, rest)

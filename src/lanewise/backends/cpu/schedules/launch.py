@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple, TypeAlias
@@ -10,8 +11,8 @@ from lanewise.backends.cpu.host import last_level_cache_bytes
 from lanewise.backends.cpu.schedules.cursor import Kernel, Stores
 from lanewise.backends.cpu.schedules.grid import Grid
 from lanewise.backends.cpu.targets import host_target
-from lanewise.backends.planning.blocks import Block, Moving, P, cut
-from lanewise.backends.planning.nest import Axis, Nest, round_up
+from lanewise.backends.planning.blocks import Block, Moving, P, block_count, block_sizes, cut
+from lanewise.backends.planning.nest import Axis, Nest, ceil_div
 from lanewise.lang.statements import Function
 from lanewise.lang.types import Type
 from lanewise.patterns.elements import Buffer, Element
@@ -23,6 +24,7 @@ NEAR_CACHE_BYTES = 4096 * KIB
 
 _TASK_BYTES = 32 * KIB
 _MOST_TASKS = 256
+_MOST_TRIES = 16
 _VECTORS_PER_NANOSECOND = 6
 # An axis this short is written out, if there are enough rows to pay for a kernel of its own.
 _SHORT_AXIS = 4
@@ -87,9 +89,31 @@ def in_blocks(
     return Blocks([(block, list(schedule(block.of(pattern)))) for block in blocks])
 
 
-def shares_well(tasks: int, threads: int) -> bool:
-    """Whether so many like tasks leave the threads idle for at most an eighth of the time."""
-    return tasks > 1 and 8 * tasks >= 7 * round_up(tasks, threads)
+def turns(shape: Sequence[int], sizes: Mapping[int, int], threads: int) -> float:
+    """The time that blocks of these sizes take, in that of a whole one."""
+    rounds = ceil_div(block_count(shape, sizes), threads)
+    return min(rounds, (_whole_blocks(shape, sizes) + threads - 1) / threads)
+
+
+def shared_blocks(
+    shape: Sequence[int],
+    axes: Sequence[int],
+    counts: range,
+    threads: int,
+    multiples: Mapping[int, int] | None = None,
+) -> dict[int, int]:
+    """Sizes for the first of `counts` that leaves threads idle under a twelfth of the time."""
+    for count in counts[:_MOST_TRIES]:
+        sizes = block_sizes(shape, axes, count, multiples)
+        if sizes and 12 * _whole_blocks(shape, sizes) >= 11 * threads * turns(
+            shape, sizes, threads
+        ):
+            return sizes
+    return {}
+
+
+def _whole_blocks(shape: Sequence[int], sizes: Mapping[int, int]) -> float:
+    return math.prod(shape[axis] / size for axis, size in sizes.items())
 
 
 def multiply_add_nanoseconds(count: int, type: Type) -> int:

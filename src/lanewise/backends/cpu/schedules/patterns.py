@@ -5,9 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from lanewise.backends.cpu.schedules.choose import launches
-from lanewise.backends.cpu.schedules.launch import Scheduled
+from lanewise.backends.cpu.schedules.launch import Scheduled, task_count
+from lanewise.backends.planning.nest import Nest
+from lanewise.backends.planning.rows import keeping_costly_term
 from lanewise.patterns.windows import Contract, Window
-from lanewise.patterns.work import Chain, Pattern
+from lanewise.patterns.work import Chain, Pattern, Rows
+
+_LONGEST_KEPT_ROW = 2**16
 
 
 def schedule(pattern: Pattern, threads: int) -> Iterator[Scheduled]:
@@ -20,11 +24,19 @@ def schedule(pattern: Pattern, threads: int) -> Iterator[Scheduled]:
         from lanewise.backends.cpu.schedules.window.choose import schedule_window
 
         return schedule_window(pattern)
+    if isinstance(pattern, Rows) and (chain := _as_chain(Nest(pattern))):
+        pattern = chain
     if isinstance(pattern, Chain):
         from lanewise.backends.cpu.schedules.chain import schedule_chain
 
         return schedule_chain(pattern)
     return launches(pattern)
+
+
+def _as_chain(nest: Nest) -> Chain | None:
+    """A few long rows are better split among the threads."""
+    is_split = nest.terms > _LONGEST_KEPT_ROW or nest.size < min(8, task_count(nest)) * nest.terms
+    return None if nest.is_empty or is_split else keeping_costly_term(nest)
 
 
 def multiplies(pattern: Pattern) -> bool:

@@ -9,11 +9,10 @@ from lanewise.backends.cpu.host import core_cache_bytes
 from lanewise.backends.cpu.schedules.choose import launches
 from lanewise.backends.cpu.schedules.contract.direct import launch_product
 from lanewise.backends.cpu.schedules.contract.panels import Panels, packed, panel_width
-from lanewise.backends.cpu.schedules.launch import Scheduled, in_blocks, shares_well
+from lanewise.backends.cpu.schedules.launch import Scheduled, in_blocks, shared_blocks
 from lanewise.backends.cpu.schedules.winograd.choose import chosen_method, schedule_winograd
 from lanewise.backends.cpu.targets import host_target
 from lanewise.backends.planning import staging
-from lanewise.backends.planning.blocks import block_count, block_sizes
 from lanewise.backends.planning.nest import ceil_div, round_up
 from lanewise.backends.planning.products import as_reduce, moves, row_axes, simplified, term_count
 from lanewise.lang.values import Literal
@@ -23,6 +22,7 @@ from lanewise.patterns.work import Map
 # With fewer rows than this, a block would wait for its panels. With many more, they cost nothing.
 _FEW_ROWS, _MANY_ROWS = 48, 512
 _BLOCKS_PER_THREAD = 4
+_SHARED_FROM = 2**18  # Rows times bytes of `right`, which is about a microsecond.
 
 
 def schedule_product(product: Contract, threads: int) -> Iterator[Scheduled]:
@@ -56,9 +56,7 @@ def packing(product: Contract) -> Generator[Scheduled, None, Contract]:
 
 
 def _has_terms(product: Contract) -> bool:
-    slides = slid_axes(product.slides).items()
-    sources = [slide.under(0, product.shape[axis])[1].extent for axis, slide in slides]
-    return all((*product.shape, product.depth, *sources))
+    return product.depth > 0 and staging.has_source(product)
 
 
 def _unless_trivial(product: Contract) -> Generator[Scheduled, None, Contract | None]:
@@ -96,14 +94,11 @@ def _in_tiles(product: Contract, threads: int = 1) -> Iterator[Scheduled]:
 def _staging_left(product: Contract) -> Generator[Scheduled, None, Contract]:
     if _has_plain_left(product):
         return product
-    slides, padding = slid_axes(product.slides), {}
-    for axis, slide in slides.items():
-        padding[axis] = staging.padding_for(slide, product.shape[axis])
-        slides[axis] = slide._replace(extent=slide.extent + sum(padding[axis]), before=0)
+    padding, slides = staging.padded_slides(product, slid_axes(product.slides))
     shape = staging.left_shape(product)
     maps, left = staging.staged(product.left, shape, product.depth_axis, padding)
     yield from launches(*maps)
-    return product._replace(left=left, slides=tuple(slides.values()))
+    return product._replace(left=left, slides=slides)
 
 
 def _has_plain_left(product: Contract) -> bool:
@@ -118,24 +113,24 @@ def _cut_for_packing(product: Contract, threads: int) -> dict[int, int]:
     batches = [axis for axis in range(-len(shape), -1) if moves(product.right, axis)]
     column_bytes, width = term_count(product) * product.left.type.itemsize, panel_width(product)
     total = math.prod(shape[axis] for axis in batches) * shape[-1] * column_bytes
-    if (
-        math.prod(shape[a] for a in row_axes(product)) > _MANY_ROWS
-        or width * column_bytes > 8 * room
-    ):
+    rows = math.prod(shape[axis] for axis in row_axes(product))
+    if rows > _MANY_ROWS or width * column_bytes > 8 * room:
         return {}
+    if total <= room // 4:  # Packing it all again is cheaper than fetching it from another core.
+        counts = range(threads, threads + (rows * total >= _SHARED_FROM))
+        return shared_blocks(shape, range(-len(shape), -1), counts, threads)
     wanted = max(ceil_div(total, room), _BLOCKS_PER_THREAD * threads)
-    sizes = block_sizes(shape, [*batches, -1], wanted, {-1: width})
-    return sizes if total > room // 4 and shares_well(block_count(shape, sizes), threads) else {}
+    return shared_blocks(shape, [*batches, -1], range(wanted, 2 * wanted), threads, {-1: width})
 
 
 def _cut_for_staging(product: Contract, threads: int) -> dict[int, int]:
     """Blocks of rows, each of which is copied in or out while it is in cache."""
     shape, copied = product.shape, 0
     if not _has_plain_left(product) and not staging.is_constant(product.left):
-        copied += math.prod(staging.extents_of(product.left, -product.depth_axis))
+        copied += math.prod(staging.left_shape(product))
     if not staging.stores_plainly(product):
         copied += math.prod(shape)
     wanted = ceil_div(copied * product.left.type.itemsize, core_cache_bytes() // 8)
     wanted = min(max(wanted, _BLOCKS_PER_THREAD * threads), math.prod(shape[:-1]) // _FEW_ROWS)
-    sizes = block_sizes(shape, range(-len(shape), -1), wanted)
-    return sizes if copied and shares_well(block_count(shape, sizes), threads) else {}
+    counts = range(wanted, wanted // 2, -1) if copied else range(0)
+    return shared_blocks(shape, range(-len(shape), -1), counts, threads)

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
+
+# Terms that are added up in registers before they join the sums in memory.
+import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,6 +18,7 @@ from lanewise.backends.cpu.schedules.contract.tile import (
     MOST_ROWS,
     RegisterTile,
     Segment,
+    terms_at_once,
     tile_rows,
 )
 from lanewise.backends.cpu.schedules.finish import nest_with, pointer_to
@@ -30,11 +34,11 @@ from lanewise.patterns.folds import Accumulated
 from lanewise.patterns.windows import Contract, slid_axes
 from lanewise.tensor.intake import Array
 
-# Terms that are added up in registers before they join the sums in memory.
-_BLOCK_TERMS = 512
+_BLOCK_TERMS = int(os.environ.get("KC", 512))
+_GROUP_BYTES = int(os.environ.get("GB", 96)) * 1024
 _MOST_TABLED_ROWS = 16384
-_MOST_TASK_ROWS = 256
-_TASKS_PER_THREAD = 4
+_MOST_TASK_ROWS = int(os.environ.get("MR", 256))
+_TASKS_PER_THREAD = int(os.environ.get("TP", 4))
 # Fetching a panel for one more task costs about as much as running this many rows against it.
 _ROWS_PER_FETCH = 3
 
@@ -87,14 +91,15 @@ def launch_product(product: Contract, threads: int) -> Launch:
             tile = RegisterTile(type, each, ceil_div(wide, lanes), width // lanes)
             tiles[narrow * (MOST_ROWS + 1) + each] = tile
     row_bytes = width * type.itemsize
+    group = even_cut(count, max(_GROUP_BYTES // (min(terms, _BLOCK_TERMS) * row_bytes), 1))
     details = driver.Details.pack(
         tile_rows=tallest,
         panel_width=width,
-        panel_bytes=terms * row_bytes,
+        group_width=group * width,
+        column_bytes=terms * type.itemsize,
         segment_count=len(segments),
         segments_in_block=segments_in_block,
-        kept_row_bytes=is_blocked * row_bytes,
-        kept_panel_bytes=is_blocked * height * row_bytes,
+        kept_row_bytes=is_blocked * count * row_bytes,
         ahead_step=min(ceil_div(row_bytes, ceil_div(height, tallest)), CACHE_LINE),
     )[: driver.Details.tiles.offset // WORD]
     is_raw = isinstance(product.stores[0].value, Accumulated) and columns.extent % lanes == 0
@@ -104,7 +109,9 @@ def launch_product(product: Contract, threads: int) -> Launch:
         driver.trace_raw_product if is_raw else driver.trace_product,
         Grid(columns, rows, [], outer, (count * width, height, 1)),
         details=[*details, *tiles, *itertools.chain(*segments)],
-        private_bytes=0 if is_raw else row_bytes * (count * height if is_blocked else tallest),
+        private_bytes=0
+        if is_raw
+        else row_bytes * (count * height if is_blocked else group * tallest),
         nanoseconds=multiply_add_nanoseconds(size * (terms + 8), type),
     )
 
@@ -142,15 +149,12 @@ def _segments(product: Contract, left: Element, width: int) -> tuple[list[list[i
         sum, itertools.product(*([step * n for n in range(count)] for count, step in taps))
     )
     part = min(even_cut(length, _BLOCK_TERMS, 16), length)
-    segments = [
-        Segment.pack(
-            left=start + at * itemsize,
-            right=(index * length + at) * width * itemsize,
-            length=min(part, length - at) * itemsize,
-        )
-        for index, start in enumerate(starts)
-        for at in range(0, length, part)
-    ]
+    segments, unroll = [], terms_at_once(left.type, host_target())
+    for (index, origin), at in itertools.product(enumerate(starts), range(0, length, part)):
+        start, count = origin + at * itemsize, min(part, length - at)
+        whole, stop = (start + terms * itemsize for terms in (count - count % unroll, count))
+        right = (index * length + at) * width * itemsize
+        segments.append(Segment.pack(start=start, whole=whole, stop=stop, right=right))
     return segments, even_cut(len(segments), ceil_div(_BLOCK_TERMS, part) if part < 256 else 1)
 
 
@@ -164,7 +168,7 @@ def _task_size(
     kept_bytes: int,
 ) -> tuple[int, int]:
     """The rows and panels of a task. Its `left` and any sums that it keeps stay in cache."""
-    room = core_cache_bytes() // 3
+    room = core_cache_bytes() // int(os.environ.get("RM", 3))
     fewest = ceil_div(rows, min(max(room // row_bytes, tallest), _MOST_TASK_ROWS))
     wanted = 1 if threads == 1 else _TASKS_PER_THREAD * threads
 

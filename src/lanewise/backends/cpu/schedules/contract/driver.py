@@ -1,7 +1,7 @@
 """The loops around the register tile, for a product whose operands are plain and packed.
 
-A task is some rows by some panels. For each block of the sum, it runs tiles down each panel,
-and after the last block does the stores of each tile.
+A task is some rows by some panels. For each block of the sum and each group of panels, it takes
+a few rows at a time across the group. After the last block it does their stores.
 """
 
 from __future__ import annotations
@@ -10,8 +10,8 @@ from lanewise.backends.cpu.schedules.contract.tile import MOST_ROWS, Pass, Segme
 from lanewise.backends.cpu.schedules.cursor import Cursor, Kernel
 from lanewise.backends.cpu.schedules.finish import accumulated, finish, pointers_in
 from lanewise.lang.records import WORD, Field, Record, word
-from lanewise.lang.types import POINTER
-from lanewise.lang.values import Value, minimum, select
+from lanewise.lang.types import I64, POINTER
+from lanewise.lang.values import Value, convert, maximum, minimum, select
 
 
 class Details(Record):
@@ -19,12 +19,12 @@ class Details(Record):
 
     tile_rows = Field()
     panel_width = Field()
-    panel_bytes = Field()
+    group_width = Field()
+    column_bytes = Field()  # Of a panel, over its width.
     segment_count = Field()
     segments_in_block = Field()
-    # While there are blocks to come, every tile keeps its sums. With one block, these are 0.
+    # While there are blocks to come, every tile keeps its sums. With one block, this is 0.
     kept_row_bytes = Field()
-    kept_panel_bytes = Field()
     ahead_step = Field()
     # A register tile for each number of rows: for whole panels, then for a narrower last one.
     tiles = Field(length=2 * (MOST_ROWS + 1))
@@ -57,45 +57,47 @@ def _trace(kernel: Kernel, is_raw: bool) -> None:
     k, itemsize = kernel.builder, accumulated(kernel).type.itemsize
     details, job = Details(k, kernel.details()), Pass(k, k.allocate(Pass.size))
     segments, segment_count = details.address + Details.size, details.segment_count
-    width, panel_bytes, tallest = details.panel_width, details.panel_bytes, details.tile_rows
+    width, group, tallest = details.panel_width, details.group_width, details.tile_rows
+    column_bytes, kept_row_bytes = details.column_bytes, details.kept_row_bytes
     result = kernel.place[kernel.pattern.stores[0].target][0]
+    sums_stride = maximum(kept_row_bytes, group * itemsize)
+    job.sums_stride = kernel.row_strides[result] if is_raw else sums_stride
     job.ahead_step = details.ahead_step
-    job.sums_stride = kernel.row_strides[result] if is_raw else width * itemsize
 
     with kernel.tiles() as task, k.loop(segment_count, step=details.segments_in_block) as first:
         left, right, row_offsets = pointers_in(kernel, task.addresses)
         count = minimum(segment_count - first, details.segments_in_block)
         is_last = first + count == segment_count
-        job.segments, job.segment_count, job.adds = segments + first * Segment.size, count, first
+        job.segments, job.adds = segments + first * Segment.size, first
+        job.segments_end = segments + (first + count) * Segment.size
         this_block = Segment(k, segments, first).right
         next_block = Segment(k, segments, select(is_last, 0, first + count)).right
 
-        panels, kept = k.variable(right), k.variable(kernel.private)
-        with k.loop(task.columns, step=width) as column:
-            panel, stop = panels.get(), minimum(column + width, task.columns)
-            # After its last panel, a task fetches what the next one will start with.
-            beyond = select(is_last, panel + panel_bytes, right) + next_block
-            job.ahead = select(stop < task.columns, panel + (panel_bytes + this_block), beyond)
-            tiles = details.tiles + select(
-                stop - column < width, (MOST_ROWS + 1) * WORD, column & 0
-            )
+        with k.loop(task.columns, step=group) as start:
+            stop = minimum(start + group, task.columns)
+            # From a panel to its counterpart in the next group, or block, or task.
+            onward = (stop - start) * column_bytes
+            beyond = select(is_last, onward, -start * column_bytes) + (next_block - this_block)
+            leap = k.variable(select(stop < task.columns, onward, beyond))
             done = k.variable(0)
             with k.forever():
-                row = done.get()
-                height, cursor = (
-                    _height(task.rows - row, tallest),
-                    Cursor(kernel, task.addresses).below(row),
-                )
+                row, ahead = done.get(), leap.get()
+                height = _height(task.rows - row, tallest)
+                cursor = Cursor(kernel, task.addresses).below(row)
                 if is_raw:
-                    sums = cursor.addresses[result] + column * itemsize
+                    sums = cursor.addresses[result]
                 else:
-                    sums = kept.get() + row * details.kept_row_bytes
-                tile = word(k, tiles, height, POINTER)
-                k.do(tile, job.address, left, row_offsets + row * WORD, panel, sums)
+                    kept = select(kept_row_bytes == 0, -start * itemsize, row * kept_row_bytes)
+                    sums = kernel.private + kept
+                with k.loop(stop, start=start, step=width) as column:
+                    panel = right + this_block + column * column_bytes
+                    kind = select(stop - column < width, height + (MOST_ROWS + 1), height)
+                    tile, job.ahead = word(k, details.tiles, kind, POINTER), panel + ahead
+                    offsets = row_offsets + row * WORD
+                    k.do(tile, job.address, left, offsets, panel, sums + column * itemsize)
+                    leap.set(convert(job.ahead, I64) - convert(panel, I64))
                 if not is_raw:
                     with k.when(is_last):
-                        finish(cursor, sums, width * itemsize, height, column, stop)
+                        finish(cursor, sums, sums_stride, height, start, stop)
                 done.set(row + height)
                 k.leave_if(row + height == task.rows)
-            panels.set(panel + panel_bytes)
-            kept.set(kept.get() + details.kept_panel_bytes)

@@ -26,18 +26,19 @@ _PER_CYCLE, _LATENCY = 2, 4
 
 
 class Segment(Record):
-    """A stretch of the sum over which `left` has no gaps. All three are in bytes."""
+    """A stretch of the sum over which `left` has no gaps. All are offsets in bytes."""
 
-    left = Field()
-    right = Field()
-    length = Field()  # In `left`.
+    start = Field()
+    whole = Field()  # Where the unrolled loop ends.
+    stop = Field()
+    right = Field()  # In a panel, where each segment follows the last.
 
 
 class Pass(Record):
     """What the tiles of one pass down a panel have in common."""
 
     segments = Field(POINTER)
-    segment_count = Field()
+    segments_end = Field(POINTER)
     sums_stride = Field()
     adds = Field()  # To the sums that are there, rather than replacing them.
     # Each term of the sum fetches a little of the next panel, which may be in main memory.
@@ -84,16 +85,18 @@ class RegisterTile:
                     for total, factor in zip(row_totals, factors, strict=True):
                         total.set(add_product(total.get(), value, factor))
 
-        with k.loop(job.segment_count) as index:
-            segment = Segment(k, job.segments, index)
-            origin, weights, length = left + segment.left, panel + segment.right, segment.length
-            starts = [origin + word(k, row_offsets, row) for row in range(self.rows)]
-            unroll = vector.lanes if target.multiplies_by_lane else _UNROLL
-            whole = length & -(unroll * itemsize)
-            for count, start, stop in (unroll, 0, whole), (1, whole, length):
+        starts = [left + word(k, row_offsets, row) for row in range(self.rows)]
+        weights, unroll = k.variable(panel), terms_at_once(self.type, target)
+        segment = k.variable(job.segments)
+        with k.forever():
+            stretch = Segment(k, segment.get())
+            first, whole, last = stretch.start, stretch.whole, stretch.stop
+            for count, start, stop in (unroll, first, whole), (1, whole, last):
                 with k.loop(stop, start=start, step=count * itemsize) as at:
-                    columns = self.panel_vectors * vector.lanes
-                    add_terms([row + at for row in starts], weights + at * columns, count)
+                    add_terms([row + at for row in starts], weights.get(), count)
+                    weights.set(weights.get() + count * self.panel_vectors * target.vector_bytes)
+            segment.set(stretch.address + Segment.size)
+            k.leave_if(segment.get() == job.segments_end)
         job.ahead, stride = ahead.get(), job.sums_stride
 
         def write(adding: bool) -> None:
@@ -113,6 +116,10 @@ class RegisterTile:
 
 def add_product(total: Value, a: Value, b: Value) -> Value:
     return multiply_add(a, b, total) if total.type.is_float else total + a * b
+
+
+def terms_at_once(type: Type, target: Target) -> int:
+    return target.lanes(type) if target.multiplies_by_lane else _UNROLL
 
 
 def tile_rows(vectors: int, target: Target) -> int:

@@ -20,6 +20,7 @@ from lanewise.patterns.windows import Slide, Window, slid_axes, tap_axes
 
 # Each pixel has its own copy of the stores. Seven are enough to keep the adders busy.
 _MOST_PIXELS = 7
+_CHAINS = 4  # The vectors of a strip that has only one pixel.
 _TASK_PIXELS = 32 * _MOST_PIXELS
 _TASK_CHANNELS = 512
 
@@ -40,8 +41,11 @@ def launch_window(window: Window) -> Launch:
         return Axis(shape[axis], strides)
 
     channels, pixels, *outer = map(axis_at, range(-1, -len(shape) - 1, -1))
-    lanes = host_target().lanes_within(type, channels.extent)
-    count = _strip_pixels(pixels.extent)
+    lanes, count = host_target().lanes_within(type, channels.extent), _strip_pixels(pixels.extent)
+    if count == 1 and channels.extent >= 4 * _CHAINS * lanes:
+        lanes *= _CHAINS
+    weight_lanes = 0 if weights is None else lanes if weights.stride(-1) else 1
+    spacing = max(source.stride(-1) // source.type.itemsize, 1)
     before, after = (min(margin, last.span(count)) for margin in padding_for(last, pixels.extent))
     taps = Slide(0, last.taps, last.stride, last.dilation)
     tile = (
@@ -64,7 +68,7 @@ def launch_window(window: Window) -> Launch:
     return Launch(
         nest,
         Strips(
-            window.combiner, weights is not None, lanes, count, taps, (before, after), len(loops)
+            window.combiner, weight_lanes, lanes, spacing, count, taps, (before, after), len(loops)
         ),
         Grid(channels, pixels, [], [axis for axis in outer if axis.extent > 1], tile),
         groups_rows=True,

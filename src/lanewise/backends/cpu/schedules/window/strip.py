@@ -10,11 +10,12 @@ from functools import cache
 from lanewise.backends.cpu.schedules.contract.tile import add_product
 from lanewise.backends.cpu.schedules.cursor import Cursor, Kernel, Span
 from lanewise.backends.cpu.schedules.finish import accumulated, pointers_in
-from lanewise.lang.builder import Variable
+from lanewise.lang.builder import Builder, Variable
 from lanewise.lang.records import Field, Record, word
 from lanewise.lang.traverse import find
-from lanewise.lang.types import signed
+from lanewise.lang.types import Type, signed
 from lanewise.lang.values import Value, convert, maximum, minimum, select, spread
+from lanewise.lang.vectors import pick
 from lanewise.patterns.elements import Element, roots
 from lanewise.patterns.folds import Combiner
 from lanewise.patterns.windows import Slide
@@ -45,8 +46,9 @@ class Strips:
     """
 
     combiner: Combiner
-    is_weighted: bool
+    weight_lanes: int  # One if every channel has the same weights, and 0 if there are none.
     lanes: int
+    spacing: int  # Of the channels, in the source.
     pixels: int
     slide: Slide  # Its taps, stride and dilation.
     margins: tuple[int, int]  # How many columns at either end of a strip may be padding.
@@ -110,19 +112,20 @@ class Strips:
         kernel, k = cursor.kernel, cursor.kernel.builder
         pointers = pointers_in(kernel, cursor.addresses)
         if loop == self.loops:
-            source, *_, weights = *(elements := _elements(kernel)), elements[-1]
+            source_bytes = self.spacing * _source(kernel).type.itemsize
+            weight_bytes = accumulated(kernel).type.itemsize if self.weight_lanes > 1 else 0
             yield (
-                pointers[0] + span.column * source.type.itemsize,
-                pointers[-1] + span.column * weights.type.itemsize,
+                pointers[0] + span.column * source_bytes,
+                pointers[-1] + span.column * weight_bytes,
             )
             return
         steps, bounds = TapLoop(k, details.address + Details.size, loop), pointers[1 + loop]
-        source_bytes, weight_bytes = steps.source_bytes, steps.weight_bytes
+        source_step, weight_step = steps.source_bytes, steps.weight_bytes
         with (
             k.loop(word(k, bounds, 1), start=word(k, bounds, 0)) as tap,
             self._tap_rows(cursor, details, span, loop + 1) as (origin, factors),
         ):
-            yield origin + tap * source_bytes, factors + tap * weight_bytes
+            yield origin + tap * source_step, factors + tap * weight_step
 
     def _take_row(
         self,
@@ -136,7 +139,7 @@ class Strips:
     ) -> None:
         k, total = cursor.kernel.builder, accumulated(cursor.kernel)
         element, formula, tap_bytes = (
-            _elements(cursor.kernel)[0],
+            _source(cursor.kernel),
             total.operands[0],
             details.tap_bytes,
         )
@@ -144,20 +147,33 @@ class Strips:
 
         @cache  # Loaded when it is first needed, so that a wide window fits in registers too.
         def weight(tap: int) -> Value:
-            return k.load(identity.type, weights + tap_bytes * tap)
+            return k.load(total.type.times(self.weight_lanes), weights + tap_bytes * tap)
 
         for (offset, is_inside), uses in zip(columns, self._uses().values(), strict=True):
-            stored = k.load(element.type.times(self.lanes), source + offset)
+            stored = self._load(k, element.type, source + offset)
             (value,) = cursor.evaluate([formula], span, {element: stored})
             if is_inside is not None:
                 value = select(is_inside, value, identity)
             for pixel, tap in uses:
                 so_far = totals[pixel].get()
-                if self.is_weighted:
+                if self.weight_lanes:
                     totals[pixel].set(add_product(so_far, value, weight(tap)))
                 else:
                     totals[pixel].set(*self.combiner.combine((so_far,), (value,)))
 
+    def _load(self, k: Builder, type: Type, address: Value) -> Value:
+        """The last of several vectors ends at the last channel, as the tensor itself may."""
+        vector, lanes, spacing = type.times(self.lanes), self.lanes, self.spacing
+        if spacing == 1 or lanes == 1:
+            return k.load(vector, address)
+        last = (lanes - 1) * (spacing - 1)
+        starts = [*range(0, last, lanes), last]
+        places = [
+            place + (-last % lanes if place >= last else 0)
+            for place in range(0, lanes * spacing, spacing)
+        ]
+        return pick([k.load(vector, address + start * type.itemsize) for start in starts], places)
 
-def _elements(kernel: Kernel) -> list[Element]:
-    return find(Element, accumulated(kernel).operands)
+
+def _source(kernel: Kernel) -> Element:
+    return find(Element, accumulated(kernel).operands)[0]

@@ -6,21 +6,24 @@ import math
 from collections.abc import Iterator
 
 from lanewise.backends.cpu.host import core_cache_bytes
-from lanewise.backends.cpu.schedules.launch import Blocks, Scheduled, shares_well
+from lanewise.backends.cpu.schedules.contract.panels import Panels
+from lanewise.backends.cpu.schedules.launch import Blocks, Scheduled, turns
 from lanewise.backends.cpu.schedules.winograd import steps
 from lanewise.backends.cpu.schedules.winograd.algebra import F2, F4, Winograd
 from lanewise.backends.cpu.targets import host_target
-from lanewise.backends.planning.blocks import block_count, block_sizes, cut
-from lanewise.backends.planning.nest import round_up
+from lanewise.backends.planning.blocks import block_sizes, cut
+from lanewise.backends.planning.nest import ceil_div, round_up
 from lanewise.backends.planning.staging import is_constant
-from lanewise.patterns.elements import reindexed
-from lanewise.patterns.windows import Contract, Method
+from lanewise.patterns.windows import Contract, Method, slid_axes
 
 # In a network, weights come from beyond a core's own caches, at about this rate.
 _WEIGHT_BYTES_PER_MULTIPLY_ADD = 4
-# Each block reads all the weights, and needs this many tiles to pay for that.
-_FEWEST_TILES = 12
-_MOST_SHARED_TILES = 256
+# Once they are in the shared cache, each block fetches them at about the cost of so many tiles.
+_TILES_PER_FETCH = 2
+# Transforms slow down by up to this as their block outgrows the core's cache, and blocks that
+# are many times its size are avoided.
+_SPILL_FACTOR, _MOST_SPILLS = 1.8, 4
+_BLOCK_TILES = 6, 8, 12, 16, 24, 32, 48, 64
 
 
 def chosen_method(product: Contract) -> Winograd | None:
@@ -31,43 +34,59 @@ def chosen_method(product: Contract) -> Winograd | None:
     return min(methods, key=lambda method: _cost(product, method))
 
 
+def schedule_winograd(product: Contract, method: Winograd, threads: int) -> Iterator[Scheduled]:
+    """For a product whose `right` is packed."""
+    routine, weights = steps.transformed_weights(product, method)
+    yield routine
+    kinds = []
+    for block in cut(product.shape, _cut(product, method, weights.width, threads), product.slides):
+        own = Panels(block.columns_of(weights.start), weights.width)
+        kinds.append((block, list(steps.steps(block.of(product), method, own))))
+    yield Blocks(kinds)
+
+
 def _cost(product: Contract, method: Winograd | None) -> float:
     """In multiply-adds of whole vectors."""
-    type, depth = product.left.type, product.depth
+    type, depth = product.left.type, steps.full_depth(product)
     lanes = host_target().lanes(type)
     columns = round_up(product.shape[-1], lanes)
     fetching = type.itemsize / _WEIGHT_BYTES_PER_MULTIPLY_ADD
     if method is None:
         return 9 * depth * columns * (math.prod(product.shape[:-1]) / lanes + fetching)
-    transforms = max(depth, lanes) * steps.INPUT_COST + columns * steps.OUTPUT_COST
-    per_tile = ((depth + 8) * columns + transforms) / lanes
+    per_tile = ((depth + 8) * columns + _transforms(max(depth, lanes), columns)) / lanes
     per_weight = (
         fetching if is_constant(product.right) else 3 * fetching + steps.WEIGHT_COST / lanes
     )
-    tiles = math.prod(steps.tile_counts(product, method))
+    tiles = math.prod(steps.tile_counts(product.shape, product.slides, method))
     return method.patch**2 * (tiles * per_tile + depth * columns * per_weight)
 
 
-def schedule_winograd(product: Contract, method: Winograd, threads: int) -> Iterator[Scheduled]:
-    """For a product whose `right` is packed."""
-    routine, weights = steps.transformed_weights(product, method)
-    yield routine
-    if not (sizes := _cut(product, method, threads)):
-        yield from steps.steps(product, method, weights, threads)
-        return
-    kinds = []
-    for block in cut(product.shape, sizes, product.slides):
-        shared = reindexed(weights, block.whole)
-        kinds.append((block, list(steps.steps(block.of(product), method, shared, 1))))  # type: ignore[arg-type]
-    yield Blocks(kinds)
+def _transforms(depth: int, columns: int) -> int:
+    return depth * steps.INPUT_COST + columns * steps.OUTPUT_COST
 
 
-def _cut(product: Contract, method: Winograd, threads: int) -> dict[int, int]:
-    """Blocks of tiles whose transforms stay in cache. With few tiles, threads share each step."""
-    tiles = math.prod(steps.tile_counts(product, method))
-    tile_bytes = method.patch**2 * (product.depth + product.shape[-1]) * product.left.type.itemsize
-    wanted = tiles // max(core_cache_bytes() // 2 // tile_bytes, _FEWEST_TILES)
-    multiples = dict.fromkeys((steps.DOWN, steps.ACROSS), method.side)
-    sizes = block_sizes(product.shape, steps.AXES, wanted, multiples)
-    are_enough = shares_well(block_count(product.shape, sizes), threads)
-    return sizes if are_enough or tiles > _MOST_SHARED_TILES else {}
+def _cut(product: Contract, method: Winograd, width: int, threads: int) -> dict[int, int]:
+    """Blocks of tiles and panels. Passing a transform between cores costs more than redoing it."""
+    shape, depth, slides = product.shape, steps.full_depth(product), product.slides
+    axes, column_bytes = range(-len(shape), 0), method.patch**2 * product.left.type.itemsize
+    multiples = {a: method.side * s.dilation for a, s in slid_axes(slides[-2:]).items()}
+    all_tiles = math.prod(steps.tile_counts(shape, slides, method))
+
+    def time(sizes: dict[int, int]) -> float:
+        block = [sizes.get(axis, shape[axis]) for axis in axes]
+        tiles, columns = math.prod(steps.tile_counts(block, slides, method)), block[-1]
+        spills = tiles * (depth + columns) * column_bytes / core_cache_bytes()
+        transforms = _transforms(depth, columns) * min(max(spills + 0.4, 1), _SPILL_FACTOR)
+        each = (tiles + _TILES_PER_FETCH) * depth * columns + tiles * transforms
+        memory = max(spills / _MOST_SPILLS, 1)
+        return each * memory * turns(shape, sizes, threads)
+
+    counts = {ceil_div(all_tiles, tiles) for tiles in _BLOCK_TILES} | {threads, 2 * threads}
+    parts = {math.gcd(threads, count) for count in range(1, threads + 1)}
+    candidates = [
+        block_sizes(shape, axes[:-1], count, multiples)
+        | block_sizes(shape, [-1], part, {-1: width})
+        for part in sorted(parts)
+        for count in sorted(counts)
+    ]
+    return min(candidates, key=time)

@@ -8,17 +8,18 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
 
 from lanewise.backends.cpu.schedules.accumulate import any_lane
-from lanewise.backends.cpu.schedules.grid import RoutineReader
+from lanewise.backends.cpu.schedules.grid import RoutineReader, next_digit
 from lanewise.backends.cpu.schedules.winograd.algebra import Winograd, both_ways
+from lanewise.lang.builder import Variable
 from lanewise.lang.records import WORD, Field, Record, word
 from lanewise.lang.statements import Function
-from lanewise.lang.types import I64, POINTER, Type
+from lanewise.lang.types import BOOL, I64, POINTER, U64, Type
 from lanewise.lang.values import (
     Literal,
     Value,
@@ -38,13 +39,18 @@ _TAPS = 3
 
 
 class Layer(Record):
-    """Tiles are numbered along each row of each image. Strides are in bytes."""
+    """Axes are planes, rows and pixels. A plane's taps are just more channels to the method."""
 
-    tiles = Field(length=2)  # Down and across.
-    extents = Field(length=2)
-    befores = Field(length=2)
-    source_strides = Field(length=3)  # Images, rows and pixels.
-    result_strides = Field(length=3)
+    tiles = Field(length=3)
+    extents = Field(length=3)
+    befores = Field(length=3)
+    dilations = Field(length=3)
+    plane_taps = Field()
+    plane_stride = Field()
+    # In bytes, with the images' first.
+    source_strides = Field(length=4)
+    result_strides = Field(length=4)
+    result_steps = Field(length=2)  # Between the rows of a tile, and its pixels.
     depth = Field()
     columns = Field()
     panel_width = Field()
@@ -103,28 +109,44 @@ class _Tiles:
         self.k = k = self.routine.builder
         self.layer, self.pixels = Layer(k, self.routine.details), k.allocate(WORD * method.patch**2)
 
+    def words(self, field: Value, count: int) -> list[Value]:
+        return [word(self.k, field, index) for index in range(count)]
+
     @contextmanager
     def each(self) -> Iterator[tuple[Value, list[Value]]]:
-        """Gives each tile's number, and its image, first row and first column."""
-        down, across = (word(self.k, self.layer.tiles, axis) for axis in range(2))
+        """Gives each tile's number, and its image, plane, first row and first column."""
+        counts, dilations = self.words(self.layer.tiles, 3), self.words(self.layer.dilations, 3)
         with self.routine.tasks() as tile:
-            row, side = tile / across, self.method.side
-            yield tile, [row / down, row % down * side, tile % across * side]
+            rest = self.k.variable(convert(tile, U64))
+            x, y, plane = (next_digit(self.k, rest, convert(n, U64)) for n in counts[::-1])
+            # A dilated tile takes every so many pixels, and the next tiles take those between.
+            corner = [
+                (n - n % dilation) * self.method.side + n % dilation
+                for n, dilation in zip((y, x), dilations[1:], strict=True)
+            ]
+            yield tile, [convert(rest.get(), I64), plane, *corner]
 
-    def find_pixels(self, corner: list[Value]) -> list[list[Value]]:
+    def find_pixels(self, corner: list[Value], plane_tap: Value | int) -> list[list[Value]]:
         """Table the patch's addresses. Gives which of its rows and columns are not padding."""
         k, layer, (source, zeros) = self.k, self.layer, self.routine.tensors[-2:]
-        strides = [word(k, layer.source_strides, axis) for axis in range(3)]
-        places, inside = [], []
-        for axis, start in enumerate(corner[1:]):
-            first, extent = start - word(k, layer.befores, axis), word(k, layer.extents, axis)
-            places.append([first + n for n in range(self.method.patch)])
-            inside.append([(place >= 0) & (place < extent) for place in places[-1]])
-        for number, (y, x) in enumerate(itertools.product(range(self.method.patch), repeat=2)):
-            offset = corner[0] * strides[0] + places[0][y] * strides[1] + places[1][x] * strides[2]
-            address = select(inside[0][y] & inside[1][x], source + offset, zeros)
+        image_bytes, *strides = self.words(layer.source_strides, 4)
+        starts, patch = (corner[1] * layer.plane_stride, *corner[2:]), range(self.method.patch)
+        offsets, inside = [], []
+        for axis, taps in enumerate(([plane_tap], patch, patch)):
+            first, extent = (
+                starts[axis] - word(k, layer.befores, axis),
+                word(k, layer.extents, axis),
+            )
+            dilation = word(k, layer.dilations, axis)
+            places = [first + dilation * tap for tap in taps]
+            offsets.append([place * strides[axis] for place in places])
+            inside.append([convert(place, U64) < convert(extent, U64) for place in places])
+        plane = source + (corner[0] * image_bytes + offsets[0][0])
+        for number, (y, x) in enumerate(itertools.product(patch, repeat=2)):
+            is_inside = inside[0][0] & inside[1][y] & inside[2][x]
+            address = select(is_inside, plane + offsets[1][y] + offsets[2][x], zeros)
             k.store(self.pixels + number * WORD, address)
-        return inside
+        return inside[1:]
 
     def pixel(self, y: Value | int, x: Value | int) -> Value:
         return word(self.k, self.pixels, y * self.method.patch + x, POINTER)
@@ -136,35 +158,47 @@ class TransformInputs(_Transform):
     def __call__(self) -> Function:
         tiles, vector, patch = _Tiles(self.method, 4), self.vector, range(self.method.patch)
         k, layer, (result, verdicts, *_) = tiles.k, tiles.layer, tiles.routine.tensors
-        place_bytes, tile_bytes = (word(k, layer.input_strides, n) for n in range(2))
-        cells, depth = list(itertools.product(patch[::2], repeat=2)), layer.depth
+        (place_bytes, tile_bytes), depth = tiles.words(layer.input_strides, 2), layer.depth
+        cells = list(itertools.product(patch[::2], repeat=2))
         with tiles.each() as (tile, corner):
-            rows, columns = tiles.find_pixels(corner)
             energies = {cell: k.variable(Literal(vector, 0)) for cell in cells}
-            with k.loop(depth, step=vector.lanes) as channel:
-                at, lines = minimum(channel, depth - vector.lanes) * vector.itemsize, []
-                for y in patch:
-                    line = [k.load(vector, tiles.pixel(y, x) + at) for x in patch]
-                    for x, value in enumerate(line):
-                        energy = energies[y & -2, x & -2]
-                        energy.set(multiply_add(value, value, energy.get()))
-                    lines.append(list(map(k.place, self.method.inputs(line))))
-                address = result + (tile * tile_bytes + at)
-                for column in zip(*lines, strict=True):
-                    for value in self.method.inputs(column):
-                        k.store(address, value)
-                        address += place_bytes
+            are_real = {cell: k.variable(Literal(BOOL, 0)) for cell in cells}
+            with k.loop(layer.plane_taps) as tap:
+                rows, columns = tiles.find_pixels(corner, tap)
+                for (y, x), is_real in are_real.items():
+                    is_real.set((rows[y] | rows[y + 1]) & (columns[x] | columns[x + 1]))
+                first = result + (tile * tile_bytes + tap * depth * vector.itemsize)
+                with k.loop(depth, step=vector.lanes) as channel:
+                    at = minimum(channel, depth - vector.lanes) * vector.itemsize
+                    self._transform(tiles, energies, at, first + at, place_bytes)
 
             # Each result's window holds a whole cell, so the least cell bounds every window.
             totals = {cell: _sum_of_lanes(energy.get()) for cell, energy in energies.items()}
-            real = [
-                select((rows[y] | rows[y + 1]) & (columns[x] | columns[x + 1]), total, math.inf)
-                for (y, x), total in totals.items()
-            ]
+            real = [select(are_real[cell].get(), totals[cell], math.inf) for cell in cells]
             least, greatest = reduce(minimum, real), reduce(maximum, totals.values())
             is_even = (greatest < least * _GREATEST_RATIO**2) | (greatest == 0)
             k.store(verdicts + tile * WORD, convert(~is_even, I64))
         return k.finish()
+
+    def _transform(
+        self,
+        tiles: _Tiles,
+        energies: Mapping[tuple[int, ...], Variable],
+        at: Value,
+        address: Value,
+        step: Value,
+    ) -> None:
+        k, patch, lines = tiles.k, range(self.method.patch), []
+        for y in patch:
+            line = [k.load(self.vector, tiles.pixel(y, x) + at) for x in patch]
+            for x, value in enumerate(line):
+                energy = energies[y & -2, x & -2]
+                energy.set(multiply_add(value, value, energy.get()))
+            lines.append(list(map(k.place, self.method.inputs(line))))
+        for column in zip(*lines, strict=True):
+            for value in self.method.inputs(column):
+                k.store(address, value)
+                address += step
 
 
 class TransformOutputs(_Transform):
@@ -173,8 +207,8 @@ class TransformOutputs(_Transform):
     def __call__(self) -> Function:
         tiles, vector, patch = _Tiles(self.method, 6), self.vector, range(self.method.patch)
         k, layer, (result, products, verdicts, *_) = tiles.k, tiles.layer, tiles.routine.tensors
-        place_bytes, tile_bytes = (word(k, layer.product_strides, n) for n in range(2))
-        strides = [word(k, layer.result_strides, axis) for axis in range(3)]
+        place_bytes, tile_bytes = tiles.words(layer.product_strides, 2)
+        strides, steps = tiles.words(layer.result_strides, 4), tiles.words(layer.result_steps, 2)
         with tiles.each() as (tile, corner):
             origin = result + sum(map(Value.__mul__, corner, strides))
             everything = k.variable(Literal(vector, 0))
@@ -188,18 +222,22 @@ class TransformOutputs(_Transform):
                         address += place_bytes
                     lines.append(list(map(k.place, self.method.outputs(line))))
                 for y, row in enumerate(zip(*lines, strict=True)):
-                    sums, address = self.method.outputs(row), origin + at + strides[1] * y
+                    sums, address = self.method.outputs(row), origin + at + steps[0] * y
                     for value in sums:
                         k.store(address, value)
-                        address += strides[2]
+                        address += steps[1]
                     everything.set(everything.get() + sum(sums[1:], sums[0]))
             is_spoilt = any_lane(~(abs(everything.get()) < math.inf))
-            with k.when(is_spoilt | (word(k, verdicts, tile) != 0)):
-                tiles.find_pixels(corner)
-                self._sum_directly(tiles, origin, strides[1:])
+            with (
+                k.when(is_spoilt | (word(k, verdicts, tile) != 0)),
+                k.loop(layer.plane_taps) as tap,
+            ):
+                tiles.find_pixels(corner, tap)
+                self._sum_directly(tiles, tap, origin, steps)
         return k.finish()
 
-    def _sum_directly(self, tiles: _Tiles, origin: Value, strides: list[Value]) -> None:
+    def _sum_directly(self, tiles: _Tiles, tap: Value, origin: Value, steps: list[Value]) -> None:
+        """The terms of one plane's taps, for two rows of the tile at a time."""
         k, layer, vector, panels = tiles.k, tiles.layer, self.vector, tiles.routine.tensors[3]
         width, depth, itemsize = layer.panel_width, layer.depth, vector.itemsize
         places = list(itertools.product(range(2), range(self.method.side)))
@@ -208,10 +246,13 @@ class TransformOutputs(_Transform):
             k.loop(self.method.side, step=2) as top,
         ):
             within = column % width
-            factors = k.variable(
-                panels + ((column - within) * depth * _TAPS**2 + within) * itemsize
-            )
-            totals = [k.variable(Literal(vector, 0)) for _ in places]
+            start = ((column - within) * layer.plane_taps + tap * width) * depth * _TAPS**2 + within
+            factors = k.variable(panels + start * itemsize)
+            sums = [
+                origin + ((top + y) * steps[0] + steps[1] * x + column * itemsize)
+                for y, x in places
+            ]
+            totals = [k.variable(select(tap == 0, 0, k.load(vector, address))) for address in sums]
             with k.loop(_TAPS) as down, k.loop(_TAPS) as across:
                 pixels = [tiles.pixel(top + down + y, across + x) for y, x in places]
                 with k.loop(depth * itemsize, step=itemsize) as at:
@@ -220,9 +261,8 @@ class TransformOutputs(_Transform):
                     for pixel, total in zip(pixels, totals, strict=True):
                         value = spread(k.load(vector.scalar, pixel + at), vector.lanes)
                         total.set(multiply_add(value, factor, total.get()))
-            for (y, x), total in zip(places, totals, strict=True):
-                offset = (top + y) * strides[0] + strides[1] * x + column * itemsize
-                k.store(origin + offset, total.get())
+            for address, total in zip(sums, totals, strict=True):
+                k.store(address, total.get())
 
 
 def _sum_of_lanes(vector: Value) -> Value:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -20,24 +20,44 @@ from lanewise.backends.planning.nest import ceil_div, round_up
 from lanewise.lang.types import I64, Type
 from lanewise.patterns.elements import Element, Store, constant, scratch
 from lanewise.patterns.folds import Accumulated
-from lanewise.patterns.windows import Contract
+from lanewise.patterns.windows import Contract, Slide, slid_axes
 from lanewise.patterns.work import Map
 
-# The axes of a two-dimensional convolution with one group.
-IMAGES, DOWN, ACROSS = AXES = -5, -3, -2
+# With one group, that axis stands in for the planes of a two-dimensional convolution.
+PLANES, DOWN, ACROSS = -4, -3, -2
 # What a transform costs for each value that it gives or takes, in multiply-adds.
 INPUT_COST, OUTPUT_COST, WEIGHT_COST = 8, 8, 16
 _STRETCH_BYTES = 4 * KIB
+
+
+def slides_of(product: Contract) -> tuple[Slide, ...]:
+    return (Slide(1), *product.slides)[-3:]
+
+
+def full_depth(product: Contract) -> int:
+    return product.depth * slides_of(product)[0].taps
+
+
+def tile_counts(shape: Sequence[int], slides: Sequence[Slide], method: Winograd) -> list[int]:
+    """Along each axis but the channels."""
+    counts = list(shape[:DOWN])
+    for extent, slide in zip(shape[DOWN:-1], slides[-2:], strict=True):
+        whole, rest = divmod(extent, method.side * slide.dilation)
+        counts.append(whole * slide.dilation + min(rest, slide.dilation))
+    return counts
 
 
 def transformed_weights(product: Contract, method: Winograd) -> tuple[Routine, Panels]:
     """From the product's own panels, those of one product for each place in a patch."""
     taps, type, places = product.right, product.left.type, method.patch**2
     assert isinstance(taps, Panels)
-    count, tap_values = ceil_div(product.shape[-1], taps.width), product.depth * taps.width
-    length = _apart(count * tap_values, type)
-    room, tap_bytes = staging.room_for(taps, (places, length)), tap_values * type.itemsize
-    stretches = ceil_div(tap_bytes, _STRETCH_BYTES)
+    filters = ceil_div(product.shape[-1], taps.width) * slides_of(product)[0].taps
+    length = _apart(filters * product.depth * taps.width, type)
+    room, tap_bytes = (
+        staging.room_for(taps, (places, length)),
+        product.depth * taps.width * type.itemsize,
+    )
+    place_bytes, stretches = room.stride(-2), ceil_div(tap_bytes, _STRETCH_BYTES)
     routine = Routine(
         kernels.TransformWeights(method, type.times(host_target().lanes(type))),
         [room, taps.start],
@@ -45,32 +65,31 @@ def transformed_weights(product: Contract, method: Winograd) -> tuple[Routine, P
             tap_bytes=tap_bytes,
             stretch=_STRETCH_BYTES,
             stretches=stretches,
-            place_bytes=room.stride(-2),
+            place_bytes=place_bytes,
         ),
-        count * stretches,
+        filters * stretches,
         multiply_add_nanoseconds(places * length * WEIGHT_COST, type),
     )
-    start = room.view(
-        (places, 1, product.shape[-1]), (room.stride(-2), 0, product.depth * type.itemsize)
-    )
-    return routine, Panels(start, taps.width)
+    strides = place_bytes, 0, full_depth(product) * type.itemsize
+    return routine, Panels(room.view((places, 1, product.shape[-1]), strides), taps.width)
 
 
-def tile_counts(product: Contract, method: Winograd) -> list[int]:
-    return [ceil_div(product.shape[axis], 1 if axis == IMAGES else method.side) for axis in AXES]
-
-
-def steps(
-    product: Contract, method: Winograd, weights: Panels, threads: int
-) -> Iterator[Scheduled]:
-    source, taps, depth, target = product.left, product.right, product.depth, host_target()
-    if not staging.is_plain(source, product.depth_axis, depth):
+def steps(product: Contract, method: Winograd, weights: Panels) -> Iterator[Scheduled]:
+    """For one thread."""
+    source, taps, target = product.left, product.right, host_target()
+    if not staging.is_plain(source, product.depth_axis, product.depth):
         maps, source = staging.staged(source, staging.left_shape(product), product.depth_axis)
         yield from launches(*maps)
     assert isinstance(source, Element)
     assert isinstance(taps, Panels)
-    type, places, (images, *counts) = source.type, method.patch**2, tile_counts(product, method)
-    tiles, columns = images * math.prod(counts), round_up(product.shape[-1], target.lanes(type))
+    type, places, depth, slides = (
+        source.type,
+        method.patch**2,
+        full_depth(product),
+        slides_of(product),
+    )
+    counts = tile_counts(product.shape, slides, method)
+    tiles, columns = math.prod(counts), round_up(product.shape[-1], target.lanes(type))
 
     def transformed(channels: int) -> Element:
         room = scratch(type, (places, _apart(tiles * channels, type)))
@@ -79,27 +98,34 @@ def steps(
         )
 
     inputs, products, verdicts = transformed(depth), transformed(columns), scratch(I64, (tiles,))
-    sums = scratch(type, (images, 1, *(count * method.side for count in counts), columns))
-    zeros = constant(np.zeros(depth, f"f{type.itemsize}"), type)
+    spacing = {a: min(s.dilation, product.shape[a]) for a, s in slid_axes(slides[1:]).items()}
+    whole_tiles = (round_up(product.shape[a], method.side * step) for a, step in spacing.items())
+    sums = scratch(type, (*product.shape[:DOWN], *whole_tiles, columns))
+    zeros = constant(np.zeros(product.depth, f"f{type.itemsize}"), type)
+    axes = -len(product.shape), PLANES, DOWN, ACROSS
     layer = kernels.Layer.pack(
-        tiles=counts,
-        extents=[slide.extent for slide in product.slides],
-        befores=[slide.before for slide in product.slides],
-        source_strides=[source.stride(axis) for axis in AXES],
-        result_strides=[sums.stride(axis) for axis in AXES],
-        depth=depth,
+        tiles=counts[-3:],
+        extents=[slide.extent for slide in slides],
+        befores=[slide.before for slide in slides],
+        dilations=[slide.dilation for slide in slides],
+        plane_taps=slides[0].taps,
+        plane_stride=slides[0].stride,
+        source_strides=[source.stride(axis) for axis in axes],
+        result_strides=[sums.stride(axis) for axis in axes],
+        result_steps=[sums.stride(axis) * step for axis, step in spacing.items()],
+        depth=product.depth,
         columns=columns,
         panel_width=taps.width,
         input_strides=inputs.strides[:2],
         product_strides=products.strides[:2],
     )
     yield Routine(
-        kernels.TransformInputs(method, type.times(target.lanes_within(type, depth))),
+        kernels.TransformInputs(method, type.times(target.lanes_within(type, product.depth))),
         [inputs, verdicts, source, zeros], layer, tiles,
         multiply_add_nanoseconds(places * tiles * depth * INPUT_COST, type),
     )  # fmt: skip
     left, stores = inputs.arranged([-1, -3, -2, None]), [Store(products, Accumulated(type))]
-    yield launch_product(Contract(products.shape, left, weights, depth, stores), threads)
+    yield launch_product(Contract(products.shape, left, weights, depth, stores), threads=1)
     yield Routine(
         kernels.TransformOutputs(method, type.times(target.lanes(type))),
         [sums, products, verdicts, taps.start, source, zeros], layer, tiles,
