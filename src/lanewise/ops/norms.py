@@ -8,7 +8,7 @@ from typing import Any
 
 from lanewise.lang.math import sqrt
 from lanewise.lang.types import F64, Type
-from lanewise.lang.values import Value, convert, maximum, multiply_add
+from lanewise.lang.values import Value, convert, maximum, multiply_add, select
 from lanewise.ops.activations import Activation, require_activation
 from lanewise.ops.checks import (
     require_axes,
@@ -27,6 +27,9 @@ from lanewise.patterns.work import Rows, Work
 from lanewise.runtime.operator import Operator
 from lanewise.tensor.errors import ConfigurationError, refusal
 from lanewise.tensor.quantization import Quantization
+
+# The mean square may be this many times the variance, which then loses three bits.
+_MOST_CANCELLATION = 8
 
 
 @Operator
@@ -141,17 +144,21 @@ def _group_norm(
 
 
 def _standardized(value: Value, count: int, epsilon: float) -> Value:
-    """The second pass also finds what rounding left of the mean, which may dwarf the deviation."""
-    centred = value - PerRow(convert(_mean(value, count), value.type))
-    rest = _mean(centred, count)
-    variance = maximum(_mean(centred * centred, count) - rest * rest, 0)
-    return (centred - PerRow(convert(rest, value.type))) * _inverse_root(
-        variance, epsilon, value.type
-    )
+    """Where the mean dwarfs the deviation, a second pass sums about the first one's mean."""
+    mean, square = _mean(value, count), _mean(value * value, count)
+    rough_mean, rough_variance = PerRow(convert(mean, value.type)), square - mean * mean
+    is_sound = (square <= _MOST_CANCELLATION * rough_variance) & (square < math.inf)
+    variance = PerRow(convert(select(is_sound, rough_variance, -1), value.type))  # Or a mark.
+
+    centred, again = value - rough_mean, variance < 0
+    rest = select(again, _mean(centred, count, again), 0)
+    redone = maximum(_mean(centred * centred, count, again) - rest * rest, 0)
+    scale = _inverse_root(select(again, redone, variance), epsilon, value.type)
+    return (centred - PerRow(convert(rest, value.type))) * scale
 
 
-def _mean(term: Value, count: int) -> Value:
-    return fold(SUM, term, total=F64)[0] * Parameter(F64, 1 / max(count, 1))
+def _mean(term: Value, count: int, needed: Value | None = None) -> Value:
+    return fold(SUM, term, total=F64, needed=needed)[0] * Parameter(F64, 1 / max(count, 1))
 
 
 def _inverse_root(square: Value, epsilon: float, type: Type) -> Value:

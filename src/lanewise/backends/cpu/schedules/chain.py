@@ -20,6 +20,7 @@ _ROWS = -2
 _ROW_MULTIPLE = 24
 _ENOUGH_BLOCKS, _LEAST_BLOCK_NANOSECONDS = 32, 4_000
 _FIRST_LEVEL_BYTES = 16 * 1024
+_BATCH = 8  # Short rows are folded so many at a time.
 
 
 def schedule_chain(chain: Chain) -> Iterator[Scheduled]:
@@ -34,7 +35,8 @@ def schedule_chain(chain: Chain) -> Iterator[Scheduled]:
         wanted = min(time // _LEAST_BLOCK_NANOSECONDS, _ENOUGH_BLOCKS)
         wanted, multiple = max(wanted, ceil_div(held, core_cache_bytes() // 4)), _ROW_MULTIPLE
     else:
-        wanted, multiple = ceil_div(held, _FIRST_LEVEL_BYTES), 1
+        wanted = ceil_div(held, _FIRST_LEVEL_BYTES)
+        multiple = _BATCH if wanted * _BATCH // 2 <= math.prod(shape) else 1
     sizes = block_sizes(shape, range(-len(shape), -1), wanted, {_ROWS: multiple})
     if _ROWS in sizes:  # Several blocks use the same panels.
         for place, link in enumerate(links):

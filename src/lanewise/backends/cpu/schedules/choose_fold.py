@@ -90,7 +90,7 @@ def _along(nest: Nest, wanted: int) -> Grid:
 def _suits_batches(nest: Nest, grid: Grid, folds: list[Fold]) -> bool:
     # A row must be one block: DEPTH terms for each float32 lane, of four chains or of one.
     is_dense = grid.columns.strides[nest.leading] == nest.leading.type.itemsize
-    chains = 4 if len(folds) == 1 and not isinstance(nest.pattern, Rows) else 1
+    chains = 4 if len(folds) == 1 and isinstance(folds[0].needed, Literal) else 1
     longest = DEPTH * chains * host_target().vector_bytes // 4 if is_dense else DEPTH * 4
     height = min(grid.tile[1], grid.rows.extent)
     if grid.planes or grid.columns.extent > longest or height < MOST_ROWS // 2:

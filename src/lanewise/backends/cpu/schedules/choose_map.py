@@ -81,14 +81,14 @@ def _transposing(nest: Nest, columns: Axis, rows: Axis) -> Transposing | None:
 
 
 def _suits_row_groups(nest: Nest, columns: Axis, rows: Axis) -> bool:
-    longest = (
-        _GROUPED_CACHED_ROW_BYTES if nest.footprint <= NEAR_CACHE_BYTES else _GROUPED_ROW_BYTES
-    )
+    repeating = sum(bool(columns.strides[e] and not rows.strides[e]) for e in nest.elements)
+    is_cached = nest.footprint <= NEAR_CACHE_BYTES
+    longest = _GROUPED_CACHED_ROW_BYTES * max(repeating - 2, 1) if is_cached else _GROUPED_ROW_BYTES
     return (
         rows.extent >= ROWS_IN_GROUP
         and len(nest.targets) == 1
         and columns.extent * nest.leading.type.itemsize <= longest
-        and any(columns.strides[e] and not rows.strides[e] for e in nest.elements)
+        and repeating > 0
     )
 
 

@@ -6,7 +6,6 @@ import itertools
 import math
 
 # Terms that are added up in registers before they join the sums in memory.
-import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -34,11 +33,11 @@ from lanewise.patterns.folds import Accumulated
 from lanewise.patterns.windows import Contract, slid_axes
 from lanewise.tensor.intake import Array
 
-_BLOCK_TERMS = int(os.environ.get("KC", 512))
-_GROUP_BYTES = int(os.environ.get("GB", 96)) * 1024
+_BLOCK_TERMS = 512
+_GROUP_BYTES = 96 * 1024  # Of panels that one tile of rows meets in turn.
 _MOST_TABLED_ROWS = 16384
-_MOST_TASK_ROWS = int(os.environ.get("MR", 256))
-_TASKS_PER_THREAD = int(os.environ.get("TP", 4))
+_MOST_TASK_ROWS = 256
+_TASKS_PER_THREAD = 4
 # Fetching a panel for one more task costs about as much as running this many rows against it.
 _ROWS_PER_FETCH = 3
 
@@ -168,7 +167,7 @@ def _task_size(
     kept_bytes: int,
 ) -> tuple[int, int]:
     """The rows and panels of a task. Its `left` and any sums that it keeps stay in cache."""
-    room = core_cache_bytes() // int(os.environ.get("RM", 3))
+    room = core_cache_bytes() // 3
     fewest = ceil_div(rows, min(max(room // row_bytes, tallest), _MOST_TASK_ROWS))
     wanted = 1 if threads == 1 else _TASKS_PER_THREAD * threads
 
