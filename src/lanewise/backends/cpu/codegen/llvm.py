@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import os
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache, lru_cache
 from typing import Any
 
@@ -32,13 +33,19 @@ _links = itertools.count()
 def compile_object(source: str, target: Target, level: int) -> bytes:
     """Relocatable machine code for a module of LLVM IR, from code generation at -O`level`."""
     with LOCK:
-        machine = _machine(target, level)
-        # A module that outlives its context crashes, so neither is left to the collector.
-        with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
-            module.triple, module.data_layout = machine.triple, _data_layout(machine)
-            module.verify()
-            _optimize(module, machine)
+        machine = _machine(target, level, llvm.get_process_triple())
+        with _optimized(source, machine) as module:
             return bytes(machine.emit_object(module))
+
+
+def assembly(source: str, target: Target) -> str:
+    """What a hot kernel becomes on any target, whether or not this processor runs it."""
+    with LOCK:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+        machine = _machine(target, 2, f"{'aarch64' if target.is_arm else 'x86_64'}-linux-gnu")
+        with _optimized(source, machine) as module:
+            return str(machine.emit_assembly(module))
 
 
 class Library:
@@ -80,9 +87,9 @@ def _initialize() -> None:
 
 
 @cache
-def _machine(target: Target, level: int) -> Any:
+def _machine(target: Target, level: int, triple: str) -> Any:
     _initialize()
-    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+    return llvm.Target.from_triple(triple).create_target_machine(
         cpu="generic" if target.is_arm else "x86-64",
         features=",".join(f"+{feature}" for feature in (*target.features, *target.extras)),
         opt=level,
@@ -93,6 +100,16 @@ def _machine(target: Target, level: int) -> Any:
 @cache
 def _data_layout(machine: Any) -> str:
     return str(machine.target_data)
+
+
+@contextmanager
+def _optimized(source: str, machine: Any) -> Iterator[Any]:
+    # A module that outlives its context crashes, so neither is left to the collector.
+    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+        module.triple, module.data_layout = machine.triple, _data_layout(machine)
+        module.verify()
+        _optimize(module, machine)
+        yield module
 
 
 def _optimize(module: Any, machine: Any) -> None:

@@ -17,6 +17,7 @@ from lanewise.backends.cpu.schedules.contract.tile import (
     MOST_ROWS,
     RegisterTile,
     Segment,
+    prefetch_count,
     terms_at_once,
     tile_rows,
 )
@@ -33,6 +34,7 @@ from lanewise.patterns.folds import Accumulated
 from lanewise.patterns.windows import Contract, slid_axes
 from lanewise.tensor.intake import Array
 
+# Terms that are added up in registers before they join the sums in memory.
 _BLOCK_TERMS = 512
 _GROUP_BYTES = 96 * 1024  # Of panels that one tile of rows meets in turn.
 _MOST_TABLED_ROWS = 16384
@@ -91,6 +93,7 @@ def launch_product(product: Contract, threads: int) -> Launch:
             tiles[narrow * (MOST_ROWS + 1) + each] = tile
     row_bytes = width * type.itemsize
     group = even_cut(count, max(_GROUP_BYTES // (min(terms, _BLOCK_TERMS) * row_bytes), 1))
+    fetches = ceil_div(height, tallest) * prefetch_count(type, width // lanes, target)
     details = driver.Details.pack(
         tile_rows=tallest,
         panel_width=width,
@@ -99,7 +102,7 @@ def launch_product(product: Contract, threads: int) -> Launch:
         segment_count=len(segments),
         segments_in_block=segments_in_block,
         kept_row_bytes=is_blocked * count * row_bytes,
-        ahead_step=min(ceil_div(row_bytes, ceil_div(height, tallest)), CACHE_LINE),
+        ahead_step=min(ceil_div(terms_at_once(type, target) * row_bytes, fetches), CACHE_LINE),
     )[: driver.Details.tiles.offset // WORD]
     is_raw = isinstance(product.stores[0].value, Accumulated) and columns.extent % lanes == 0
     size = batches * rows.extent * round_up(columns.extent, lanes)

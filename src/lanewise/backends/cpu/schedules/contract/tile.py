@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import lru_cache
 
+from lanewise.backends.cpu.host import CACHE_LINE
 from lanewise.backends.cpu.targets import Target, host_target
 from lanewise.backends.planning.nest import ceil_div
 from lanewise.lang.builder import Builder
@@ -41,7 +42,7 @@ class Pass(Record):
     segments_end = Field(POINTER)
     sums_stride = Field()
     adds = Field()  # To the sums that are there, rather than replacing them.
-    # Each term of the sum fetches a little of the next panel, which may be in main memory.
+    # Each tile fetches a little of the next panel, which may be in main memory.
     ahead = Field(POINTER)
     ahead_step = Field()
 
@@ -64,13 +65,18 @@ class RegisterTile:
         ]
         ahead, ahead_step = k.variable(job.ahead), job.ahead_step
 
-        def add_terms(rows: list[Value], weights: Value, count: int) -> None:
+        starts = [left + word(k, row_offsets, row) for row in range(self.rows)]
+
+        def add_terms(at: Value, weights: Value, count: int) -> None:
+            rows = [row + at for row in starts]
             # Where a lane can be a factor, one load serves a row for several terms.
             shares_loads = target.multiplies_by_lane and count > 1
             runs = [k.load(vector, row) for row in rows if shares_loads]
+            fetches = prefetch_count(self.type, self.panel_vectors, target) if count > 1 else 0
             for term in range(count):
-                k.do(Primitive.PREFETCH_FAR, ahead.get())
-                ahead.set(ahead.get() + ahead_step)
+                for _ in range(term, fetches, count):
+                    k.do(Primitive.PREFETCH_FAR, ahead.get())
+                    ahead.set(ahead.get() + ahead_step)
                 first = weights + term * self.panel_vectors * target.vector_bytes
                 factors = [
                     k.load(vector, first + column * target.vector_bytes)
@@ -85,7 +91,6 @@ class RegisterTile:
                     for total, factor in zip(row_totals, factors, strict=True):
                         total.set(add_product(total.get(), value, factor))
 
-        starts = [left + word(k, row_offsets, row) for row in range(self.rows)]
         weights, unroll = k.variable(panel), terms_at_once(self.type, target)
         segment = k.variable(job.segments)
         with k.forever():
@@ -93,7 +98,7 @@ class RegisterTile:
             first, whole, last = stretch.start, stretch.whole, stretch.stop
             for count, start, stop in (unroll, first, whole), (1, whole, last):
                 with k.loop(stop, start=start, step=count * itemsize) as at:
-                    add_terms([row + at for row in starts], weights.get(), count)
+                    add_terms(at, weights.get(), count)
                     weights.set(weights.get() + count * self.panel_vectors * target.vector_bytes)
             segment.set(stretch.address + Segment.size)
             k.leave_if(segment.get() == job.segments_end)
@@ -122,12 +127,20 @@ def terms_at_once(type: Type, target: Target) -> int:
     return target.lanes(type) if target.multiplies_by_lane else _UNROLL
 
 
+def prefetch_count(type: Type, vectors: int, target: Target) -> int:
+    """Of the next panel, in each turn of the unrolled loop. A few tiles fetch all of it."""
+    if target.is_arm:
+        return 1
+    # One in each term also keeps LLVM from mixing the terms, and so from spilling.
+    return terms_at_once(type, target) * ceil_div(vectors * target.vector_bytes, 4 * CACHE_LINE)
+
+
 def tile_rows(vectors: int, target: Target) -> int:
     """The most rows whose totals fit in registers, beside one term's factors."""
     free = target.registers - vectors
     if target.multiplies_by_lane:
         return min(free // (vectors + 1), MOST_ROWS)
-    return min((free - (1 if target.fuses else 2)) // vectors, MOST_ROWS)
+    return min((free - (1 if target.fuses else 3)) // vectors, MOST_ROWS)
 
 
 @lru_cache(maxsize=256)
