@@ -1,6 +1,6 @@
 """Prints llvm-mca's estimate of each float32 register tile, as a share of the FMA peak.
 
-Run `python -m tools.tile_cycles` from the repository, with llvm-mca on the PATH.
+Run `python -m tools.tile_cycles` from the repository, with llvm-mca 22 on the PATH.
 """
 
 import re
@@ -12,9 +12,9 @@ from tests.support.tiles import PRODUCT, hot_loop, tallest_tiles
 
 # For each target, some processors and the multiply-adds that each starts in a cycle.
 PROCESSORS = {
-    "neon": {"neoverse-n1": 2, "neoverse-n2": 2, "neoverse-v1": 4},
+    "neon": {"neoverse-n1": 2, "neoverse-n2": 2, "neoverse-v1": 4, "neoverse-v2": 4},
     "avx2": {"skylake": 2, "alderlake": 2},
-    "avx512": {"skylake-avx512": 2, "sapphirerapids": 2},
+    "avx512": {"skylake-avx512": 2},
 }
 ITERATIONS = 200
 

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-
-# Terms that are added up in registers before they join the sums in memory.
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,10 +10,10 @@ import numpy as np
 from lanewise.backends.cpu.host import CACHE_LINE, core_cache_bytes
 from lanewise.backends.cpu.schedules.contract import driver
 from lanewise.backends.cpu.schedules.contract.panels import Panels
+from lanewise.backends.cpu.schedules.contract.segments import block_terms, packed_segments
 from lanewise.backends.cpu.schedules.contract.tile import (
     MOST_ROWS,
     RegisterTile,
-    Segment,
     prefetch_count,
     terms_at_once,
     tile_rows,
@@ -34,9 +31,6 @@ from lanewise.patterns.folds import Accumulated
 from lanewise.patterns.windows import Contract, slid_axes
 from lanewise.tensor.intake import Array
 
-# Terms that are added up in registers before they join the sums in memory.
-_BLOCK_TERMS = 512
-_GROUP_BYTES = 96 * 1024  # Of panels that one tile of rows meets in turn.
 _MOST_TABLED_ROWS = 16384
 _MOST_TASK_ROWS = 256
 _TASKS_PER_THREAD = 4
@@ -66,56 +60,59 @@ def launch_product(product: Contract, threads: int) -> Launch:
     outer = [axis for axis in others if not any(axis is row for row in run)]
     rows = run[0]._replace(extent=math.prod(axis.extent for axis in run))
 
-    segments, segments_in_block = _segments(product, left, width)
-    is_blocked = segments_in_block < len(segments)
-    tallest = tile_rows(width // lanes, target)
-    batches = math.prod(axis.extent for axis in outer)
+    row_bytes, block = width * type.itemsize, block_terms(product)
+    tallest, batches = tile_rows(width // lanes, target), math.prod(axis.extent for axis in outer)
+    kept_bytes = row_bytes if block < terms else 0
     height, count = _task_size(
-        rows.extent, ceil_div(columns.extent, width), batches, tallest, threads,
-        row_bytes=min(terms, _BLOCK_TERMS) * type.itemsize,
-        kept_bytes=is_blocked * width * type.itemsize,
-    )  # fmt: skip
+        rows.extent, ceil_div(columns.extent, width), batches, tallest, kept_bytes, threads
+    )
+    # A group of panels and the next, which is on its way, share the core's cache.
+    group = even_cut(count, max(3 * core_cache_bytes() // (8 * block * row_bytes), 1))
 
     # Rows that are evenly spaced need offsets only within a task.
+    tabled = run if len(run) > 1 else [rows._replace(extent=height)]
+    table.buffer.contents = _offsets(tabled, pointers[0])
     if len(run) > 1:
         rows = rows._replace(strides=rows.strides | {pointers[0]: 0, table: WORD})
-    table.buffer.contents = _offsets(
-        run if len(run) > 1 else [rows._replace(extent=height)], pointers[0]
-    )
 
-    tiles: list[int | Tracer] = [0] * (2 * (MOST_ROWS + 1))
-    heights = {
-        h for n in (height, rows.extent % height) if n for h in driver.tile_heights(n, tallest)
-    }
-    for narrow, wide in enumerate((width * (columns.extent >= width), columns.extent % width)):
-        for each in heights if wide else ():
-            tile = RegisterTile(type, each, ceil_div(wide, lanes), width // lanes)
-            tiles[narrow * (MOST_ROWS + 1) + each] = tile
-    row_bytes = width * type.itemsize
-    group = even_cut(count, max(_GROUP_BYTES // (min(terms, _BLOCK_TERMS) * row_bytes), 1))
+    segments = packed_segments(product, left, width)
     fetches = ceil_div(height, tallest) * prefetch_count(type, width // lanes, target)
     details = driver.Details.pack(
         tile_rows=tallest,
         panel_width=width,
         group_width=group * width,
         column_bytes=terms * type.itemsize,
-        segment_count=len(segments),
-        segments_in_block=segments_in_block,
-        kept_row_bytes=is_blocked * count * row_bytes,
+        segment_bytes=WORD * len(segments),
+        kept_row_bytes=count * kept_bytes,
         ahead_step=min(ceil_div(terms_at_once(type, target) * row_bytes, fetches), CACHE_LINE),
     )[: driver.Details.tiles.offset // WORD]
+    tiles = _tiles(panels, columns.extent, {height, rows.extent % height or height})
     is_raw = isinstance(product.stores[0].value, Accumulated) and columns.extent % lanes == 0
+    sums_bytes = max(count * height * kept_bytes, group * tallest * row_bytes)
     size = batches * rows.extent * round_up(columns.extent, lanes)
     return Launch(
         nest,
         driver.trace_raw_product if is_raw else driver.trace_product,
         Grid(columns, rows, [], outer, (count * width, height, 1)),
-        details=[*details, *tiles, *itertools.chain(*segments)],
-        private_bytes=0
-        if is_raw
-        else row_bytes * (count * height if is_blocked else group * tallest),
+        details=[*details, *tiles, *segments],
+        private_bytes=0 if is_raw else sums_bytes,
         nanoseconds=multiply_add_nanoseconds(size * (terms + 8), type),
     )
+
+
+def _tiles(panels: Panels, columns: int, task_rows: set[int]) -> list[int | Tracer]:
+    """The driver's table, with only the tiles that these tasks need."""
+    lanes = host_target().lanes(panels.type)
+    vectors = panels.width // lanes
+    tallest = tile_rows(vectors, host_target())
+    heights = {height for rows in task_rows for height in driver.tile_heights(rows, tallest)}
+    return [
+        RegisterTile(panels.type, height, ceil_div(width, lanes), vectors)
+        if width and height in heights
+        else 0
+        for width in (panels.width * (columns >= panels.width), columns % panels.width)
+        for height in range(MOST_ROWS + 1)
+    ]
 
 
 def _longest_rows(axes: Sequence[Axis], left: Element, right: Element) -> list[Axis]:
@@ -141,37 +138,11 @@ def _offsets(axes: Sequence[Axis], left: Element) -> Array:
     return offsets
 
 
-def _segments(product: Contract, left: Element, width: int) -> tuple[list[list[int]], int]:
-    """The sum in stretches, and how many of them make a block."""
-    itemsize, length = left.type.itemsize, product.depth
-    taps = [(s.taps, s.dilation * left.stride(a)) for a, s in slid_axes(product.slides).items()]
-    while taps and (taps[-1][0] == 1 or taps[-1][1] == length * itemsize):
-        length *= taps.pop()[0]  # Neighbouring pixels are one stretch, however few their channels.
-    starts = map(
-        sum, itertools.product(*([step * n for n in range(count)] for count, step in taps))
-    )
-    part = min(even_cut(length, _BLOCK_TERMS, 16), length)
-    segments, unroll = [], terms_at_once(left.type, host_target())
-    for (index, origin), at in itertools.product(enumerate(starts), range(0, length, part)):
-        start, count = origin + at * itemsize, min(part, length - at)
-        whole, stop = (start + terms * itemsize for terms in (count - count % unroll, count))
-        right = (index * length + at) * width * itemsize
-        segments.append(Segment.pack(start=start, whole=whole, stop=stop, right=right))
-    return segments, even_cut(len(segments), ceil_div(_BLOCK_TERMS, part) if part < 256 else 1)
-
-
 def _task_size(
-    rows: int,
-    panels: int,
-    batches: int,
-    tallest: int,
-    threads: int,
-    row_bytes: int,
-    kept_bytes: int,
+    rows: int, panels: int, batches: int, tallest: int, kept_bytes: int, threads: int
 ) -> tuple[int, int]:
-    """The rows and panels of a task. Its `left` and any sums that it keeps stay in cache."""
-    room = core_cache_bytes() // 3
-    fewest = ceil_div(rows, min(max(room // row_bytes, tallest), _MOST_TASK_ROWS))
+    """The rows and panels of a task. Any sums that it keeps between blocks stay near the core."""
+    room, fewest = core_cache_bytes(), ceil_div(rows, _MOST_TASK_ROWS)
     wanted = 1 if threads == 1 else _TASKS_PER_THREAD * threads
 
     def size(cuts: int) -> tuple[int, int]:

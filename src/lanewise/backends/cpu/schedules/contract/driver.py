@@ -6,9 +6,13 @@ a few rows at a time across the group. After the last block it does their stores
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from lanewise.backends.cpu.schedules.contract.tile import MOST_ROWS, Pass, Segment
 from lanewise.backends.cpu.schedules.cursor import Cursor, Kernel
 from lanewise.backends.cpu.schedules.finish import accumulated, finish, pointers_in
+from lanewise.lang.builder import Builder
 from lanewise.lang.records import WORD, Field, Record, word
 from lanewise.lang.types import I64, POINTER
 from lanewise.lang.values import Value, convert, maximum, minimum, select
@@ -21,8 +25,7 @@ class Details(Record):
     panel_width = Field()
     group_width = Field()
     column_bytes = Field()  # Of a panel, over its width.
-    segment_count = Field()
-    segments_in_block = Field()
+    segment_bytes = Field()
     # While there are blocks to come, every tile keeps its sums. With one block, this is 0.
     kept_row_bytes = Field()
     ahead_step = Field()
@@ -53,10 +56,24 @@ def _height(remaining: Value, tallest: Value) -> Value:
     return select(remaining >= 2 * tallest, tallest, last)
 
 
+@contextmanager
+def _blocks(k: Builder, details: Details, job: Pass) -> Iterator[tuple[Value, Value, Value]]:
+    """Gives where each block and the next start in a panel, and whether it is the last."""
+    segments = details.address + Details.size
+    end, following = segments + details.segment_bytes, k.variable(segments)
+    with k.forever():
+        first = Segment(k, following.get())
+        stop, right = first.address + first.in_block * Segment.size, first.right
+        job.segments, job.segments_end, job.adds = first.address, stop, right
+        is_last = stop == end
+        following.set(select(is_last, segments, stop))
+        yield right, Segment(k, following.get()).right, is_last
+        k.leave_if(is_last)
+
+
 def _trace(kernel: Kernel, is_raw: bool) -> None:
     k, itemsize = kernel.builder, accumulated(kernel).type.itemsize
     details, job = Details(k, kernel.details()), Pass(k, k.allocate(Pass.size))
-    segments, segment_count = details.address + Details.size, details.segment_count
     width, group, tallest = details.panel_width, details.group_width, details.tile_rows
     column_bytes, kept_row_bytes = details.column_bytes, details.kept_row_bytes
     result = kernel.place[kernel.pattern.stores[0].target][0]
@@ -64,15 +81,8 @@ def _trace(kernel: Kernel, is_raw: bool) -> None:
     job.sums_stride = kernel.row_strides[result] if is_raw else sums_stride
     job.ahead_step = details.ahead_step
 
-    with kernel.tiles() as task, k.loop(segment_count, step=details.segments_in_block) as first:
+    with kernel.tiles() as task, _blocks(k, details, job) as (this_block, next_block, is_last):
         left, right, row_offsets = pointers_in(kernel, task.addresses)
-        count = minimum(segment_count - first, details.segments_in_block)
-        is_last = first + count == segment_count
-        job.segments, job.adds = segments + first * Segment.size, first
-        job.segments_end = segments + (first + count) * Segment.size
-        this_block = Segment(k, segments, first).right
-        next_block = Segment(k, segments, select(is_last, 0, first + count)).right
-
         with k.loop(task.columns, step=group) as start:
             stop = minimum(start + group, task.columns)
             # From a panel to its counterpart in the next group, or block, or task.

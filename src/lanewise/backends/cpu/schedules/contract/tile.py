@@ -27,12 +27,13 @@ _PER_CYCLE, _LATENCY = 2, 4
 
 
 class Segment(Record):
-    """A stretch of the sum over which `left` has no gaps. All are offsets in bytes."""
+    """A stretch of the sum over which `left` has no gaps. Offsets are in bytes."""
 
     start = Field()
     whole = Field()  # Where the unrolled loop ends.
     stop = Field()
     right = Field()  # In a panel, where each segment follows the last.
+    in_block = Field()  # How many segments its block has.
 
 
 class Pass(Record):

@@ -1,0 +1,50 @@
+"""Cuts a product's sum into blocks, and each block into stretches over which `left` has no gaps."""
+
+from __future__ import annotations
+
+import itertools
+
+from lanewise.backends.cpu.host import core_cache_bytes
+from lanewise.backends.cpu.schedules.contract.tile import Segment, panel_vectors, terms_at_once
+from lanewise.backends.cpu.targets import host_target
+from lanewise.backends.planning.nest import even_cut
+from lanewise.backends.planning.products import term_count
+from lanewise.patterns.elements import Element
+from lanewise.patterns.windows import Contract, slid_axes
+
+_MOST_BLOCK_TERMS = 1024
+
+
+def block_terms(product: Contract) -> int:
+    """How many terms are added in registers before they join the sums in memory.
+
+    This alone decides the order of a sum, so strides and the cut into tasks have no say in it.
+    """
+    target, terms = host_target(), term_count(product)
+    usual_row_bytes = panel_vectors(256, target) * target.vector_bytes
+    most = min(core_cache_bytes() // (8 * usual_row_bytes), _MOST_BLOCK_TERMS)
+    return min(even_cut(terms, most, 16), terms)
+
+
+def packed_segments(product: Contract, left: Element, width: int) -> list[int]:
+    itemsize, length = left.type.itemsize, product.depth
+    taps = [(s.taps, s.dilation * left.stride(a)) for a, s in slid_axes(product.slides).items()]
+    while taps and (taps[-1][0] == 1 or taps[-1][1] == length * itemsize):
+        length *= taps.pop()[0]  # Neighbouring pixels are one stretch, however few their channels.
+    places = itertools.product(*([step * n for n in range(count)] for count, step in taps))
+    origins, terms, block = list(map(sum, places)), term_count(product), block_terms(product)
+
+    words, unroll = [], terms_at_once(left.type, host_target())
+    for first in range(0, terms, block):
+        last = min(first + block, terms)
+        cuts = [first, *range(first - first % length + length, last, length), last]
+        for term, following in itertools.pairwise(cuts):
+            start, count = origins[term // length] + term % length * itemsize, following - term
+            words += Segment.pack(
+                start=start,
+                whole=start + (count - count % unroll) * itemsize,
+                stop=start + count * itemsize,
+                right=term * width * itemsize,
+                in_block=len(cuts) - 1,
+            )
+    return words
