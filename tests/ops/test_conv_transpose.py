@@ -92,6 +92,13 @@ def test_blocks_and_threads(rng, layout, kind):
 
 
 @both_layouts
+@pytest.mark.parametrize("channels", [2, 9])
+def test_depthwise_cropped_by_more_than_its_window(rng, channels, layout):
+    options = {"stride": (1, 2), "padding": (3, 7), "groups": channels, "layout": layout}
+    transposed(rng, channels, channels, (9, 40), (2, 3), **options).with_extras(rng).check()
+
+
+@both_layouts
 @pytest.mark.parametrize("groups", [1, 3])
 def test_constant_weights(rng, groups, layout):
     layer = ordinary(rng, groups=groups, layout=layout).with_extras(rng)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from operator import methodcaller
 
 from lanewise.backends.planning.nest import Axis, merged, round_up
-from lanewise.backends.planning.staging import extents_of, is_constant, is_plain, stores_of
+from lanewise.backends.planning.staging import extents_of, is_constant, is_plain, stores_of, trimmed
 from lanewise.lang.traverse import find
 from lanewise.lang.types import F64
 from lanewise.lang.values import Value, convert
@@ -35,14 +36,11 @@ def term_count(product: Contract) -> int:
 
 def simplified(product: Contract, lanes: int) -> Contract:
     """With no more source than is used and, if it has no real window, with the best columns."""
-    left, slides = product.left, slid_axes(product.slides)
-    is_window = any(s.taps > 1 or s.pads(product.shape[a]) for a, s in slides.items())
-    for axis, slide in slides.items():
-        start, slides[axis] = slide.under(0, product.shape[axis])
-        count, step = (slides[axis].extent, 1) if is_window else (product.shape[axis], slide.stride)
-        left = reindexed(left, lambda e: e.sliced(axis, start, count, step))  # noqa: B023
-    if is_window:
-        return product._replace(left=left, slides=tuple(slides.values()))
+    left, slides = trimmed(product.left, product)
+    if any(s.taps > 1 or s.pads(product.shape[a]) for a, s in slid_axes(slides).items()):
+        return product._replace(left=left, slides=slides)
+    for axis, slide in slid_axes(slides).items():
+        left = reindexed(left, methodcaller("sliced", axis, 0, product.shape[axis], slide.stride))
     forms = _forms(product._replace(left=left, slides=()))
     return min(forms, key=lambda form: _cost(form, lanes))
 

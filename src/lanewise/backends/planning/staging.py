@@ -9,7 +9,7 @@ from typing import TypeVar
 from lanewise.backends.planning.nest import round_up
 from lanewise.lang.traverse import find, rewrite
 from lanewise.lang.values import Literal, Value
-from lanewise.patterns.elements import Element, Role, Store, from_roots, roots, scratch
+from lanewise.patterns.elements import Element, Role, Store, from_roots, reindexed, roots, scratch
 from lanewise.patterns.folds import Accumulated
 from lanewise.patterns.windows import Contract, Slide, Window, slid_axes
 from lanewise.patterns.work import Map
@@ -83,6 +83,18 @@ def staged(
 
 def padding_for(slide: Slide, count: int) -> tuple[int, int]:
     return slide.before, max(slide.span(count) - slide.before - slide.extent, 0)
+
+
+def trimmed(source: Value, pattern: Contract | Window) -> tuple[Value, tuple[Slide, ...]]:
+    """Only as much of `source` as lies under the windows, and the slides over that."""
+    parts = {a: slide.under(0, pattern.shape[a]) for a, slide in slid_axes(pattern.slides).items()}
+
+    def trim(element: Element) -> Element:
+        for axis, (start, slide) in parts.items():
+            element = element.sliced(axis, start, slide.extent)
+        return element
+
+    return reindexed(source, trim), tuple(slide for _, slide in parts.values())
 
 
 def padded_slides(

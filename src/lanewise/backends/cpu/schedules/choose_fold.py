@@ -44,6 +44,8 @@ _SHORTEST_SEGMENT = 128
 # where the alternative is main memory, in the shared one.
 _CACHED_TILE_BYTES = 512 * KIB
 _SHARED_TILE_BYTES = 2048 * KIB
+# Rows so far apart compete for one set of the first-level cache.
+_SAME_SET_BYTES, _CACHE_WAYS = 4 * KIB, 8
 
 
 def launch_folds(nest: Nest) -> Launch:
@@ -130,5 +132,7 @@ def _across(nest: Nest, wanted: int) -> Grid:
     tile = min(width, widest), even_cut(rows.extent, length), max(length // rows.extent, 1)
     # Rows far apart are each a stream of their own, and prefetchers follow only so many.
     are_near = abs(rows.strides[nest.leading]) < KIB or nest.traffic <= NEAR_CACHE_BYTES
-    depth = even_cut(tile[1], DEPTH if are_near else DEPTH // 2)
-    return Grid(columns, rows, planes, outer, tile, depth)
+    depth = DEPTH if are_near else DEPTH // 2
+    if rows.strides[nest.leading] % _SAME_SET_BYTES == 0:
+        depth = _CACHE_WAYS
+    return Grid(columns, rows, planes, outer, tile, even_cut(tile[1], depth))

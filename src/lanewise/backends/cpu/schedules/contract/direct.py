@@ -14,6 +14,7 @@ from lanewise.backends.cpu.schedules.contract.segments import block_terms, packe
 from lanewise.backends.cpu.schedules.contract.tile import (
     MOST_ROWS,
     RegisterTile,
+    panels_spanned,
     prefetch_count,
     terms_at_once,
     tile_rows,
@@ -42,7 +43,7 @@ def launch_product(product: Contract, threads: int) -> Launch:
     left, panels, target = product.left, product.right, host_target()
     assert isinstance(left, Element)
     assert isinstance(panels, Panels)
-    type, width, terms = left.type, panels.width, term_count(product)
+    type, terms = left.type, term_count(product)
     lanes = target.lanes(type)
     table = Element(I64, Buffer(Role.CONSTANT), 0, (), ())
     pointers = [pointer_to(left), pointer_to(panels.start), table]
@@ -60,8 +61,10 @@ def launch_product(product: Contract, threads: int) -> Launch:
     outer = [axis for axis in others if not any(axis is row for row in run)]
     rows = run[0]._replace(extent=math.prod(axis.extent for axis in run))
 
+    vectors = panels.width // lanes
+    width = panels.width * panels_spanned(rows.extent, vectors, target)
     row_bytes, block = width * type.itemsize, block_terms(product)
-    tallest, batches = tile_rows(width // lanes, target), math.prod(axis.extent for axis in outer)
+    tallest, batches = tile_rows(vectors, target), math.prod(axis.extent for axis in outer)
     kept_bytes = row_bytes if block < terms else 0
     height, count = _task_size(
         rows.extent, ceil_div(columns.extent, width), batches, tallest, kept_bytes, threads
@@ -75,18 +78,20 @@ def launch_product(product: Contract, threads: int) -> Launch:
     if len(run) > 1:
         rows = rows._replace(strides=rows.strides | {pointers[0]: 0, table: WORD})
 
-    segments = packed_segments(product, left, width)
-    fetches = ceil_div(height, tallest) * prefetch_count(type, width // lanes, target)
+    segments = packed_segments(product, left, panels.width)
+    fetches = ceil_div(height, tallest) * prefetch_count(type, vectors, target)
+    step = min(ceil_div(terms_at_once(type, target) * row_bytes, fetches), CACHE_LINE)
     details = driver.Details.pack(
         tile_rows=tallest,
-        panel_width=width,
+        tile_width=width,
+        panel_bytes=terms * panels.width * type.itemsize,
         group_width=group * width,
         column_bytes=terms * type.itemsize,
         segment_bytes=WORD * len(segments),
         kept_row_bytes=count * kept_bytes,
-        ahead_step=min(ceil_div(terms_at_once(type, target) * row_bytes, fetches), CACHE_LINE),
+        ahead_step=step if height > tallest else 0,  # A single tile has no time to look ahead.
     )[: driver.Details.tiles.offset // WORD]
-    tiles = _tiles(panels, columns.extent, {height, rows.extent % height or height})
+    tiles = _tiles(panels, width, columns.extent, {height, rows.extent % height or height})
     is_raw = isinstance(product.stores[0].value, Accumulated) and columns.extent % lanes == 0
     sums_bytes = max(count * height * kept_bytes, group * tallest * row_bytes)
     size = batches * rows.extent * round_up(columns.extent, lanes)
@@ -100,7 +105,7 @@ def launch_product(product: Contract, threads: int) -> Launch:
     )
 
 
-def _tiles(panels: Panels, columns: int, task_rows: set[int]) -> list[int | Tracer]:
+def _tiles(panels: Panels, full: int, columns: int, task_rows: set[int]) -> list[int | Tracer]:
     """The driver's table, with only the tiles that these tasks need."""
     lanes = host_target().lanes(panels.type)
     vectors = panels.width // lanes
@@ -110,7 +115,7 @@ def _tiles(panels: Panels, columns: int, task_rows: set[int]) -> list[int | Trac
         RegisterTile(panels.type, height, ceil_div(width, lanes), vectors)
         if width and height in heights
         else 0
-        for width in (panels.width * (columns >= panels.width), columns % panels.width)
+        for width in (full * (columns >= full), columns % full)
         for height in range(MOST_ROWS + 1)
     ]
 

@@ -22,14 +22,15 @@ class Details(Record):
     """The `Segment`s follow it."""
 
     tile_rows = Field()
-    panel_width = Field()
+    tile_width = Field()
     group_width = Field()
-    column_bytes = Field()  # Of a panel, over its width.
+    panel_bytes = Field()
+    column_bytes = Field()
     segment_bytes = Field()
     # While there are blocks to come, every tile keeps its sums. With one block, this is 0.
     kept_row_bytes = Field()
     ahead_step = Field()
-    # A register tile for each number of rows: for whole panels, then for a narrower last one.
+    # A register tile for each number of rows: at the full width, then for the last columns.
     tiles = Field(length=2 * (MOST_ROWS + 1))
 
 
@@ -74,12 +75,12 @@ def _blocks(k: Builder, details: Details, job: Pass) -> Iterator[tuple[Value, Va
 def _trace(kernel: Kernel, is_raw: bool) -> None:
     k, itemsize = kernel.builder, accumulated(kernel).type.itemsize
     details, job = Details(k, kernel.details()), Pass(k, k.allocate(Pass.size))
-    width, group, tallest = details.panel_width, details.group_width, details.tile_rows
+    width, group, tallest = details.tile_width, details.group_width, details.tile_rows
     column_bytes, kept_row_bytes = details.column_bytes, details.kept_row_bytes
     result = kernel.place[kernel.pattern.stores[0].target][0]
     sums_stride = maximum(kept_row_bytes, group * itemsize)
     job.sums_stride = kernel.row_strides[result] if is_raw else sums_stride
-    job.ahead_step = details.ahead_step
+    job.ahead_step, job.panel_bytes = details.ahead_step, details.panel_bytes
 
     with kernel.tiles() as task, _blocks(k, details, job) as (this_block, next_block, is_last):
         left, right, row_offsets = pointers_in(kernel, task.addresses)

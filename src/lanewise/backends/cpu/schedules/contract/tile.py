@@ -41,6 +41,7 @@ class Pass(Record):
 
     segments = Field(POINTER)
     segments_end = Field(POINTER)
+    panel_bytes = Field()
     sums_stride = Field()
     adds = Field()  # To the sums that are there, rather than replacing them.
     # Each tile fetches a little of the next panel, which may be in main memory.
@@ -50,7 +51,7 @@ class Pass(Record):
 
 @dataclass(frozen=True)
 class RegisterTile:
-    """Traces `kernel(pass, left, row_offsets, panel, sums)`."""
+    """Traces `kernel(pass, left, row_offsets, panel, sums)`. A low tile may span several panels."""
 
     type: Type
     rows: int
@@ -64,8 +65,8 @@ class RegisterTile:
         totals = [
             [k.variable(Literal(vector, 0)) for _ in range(self.vectors)] for _ in range(self.rows)
         ]
-        ahead, ahead_step = k.variable(job.ahead), job.ahead_step
-
+        ahead, ahead_step, panel_bytes = k.variable(job.ahead), job.ahead_step, job.panel_bytes
+        places = [divmod(column, self.panel_vectors) for column in range(self.vectors)]
         starts = [left + word(k, row_offsets, row) for row in range(self.rows)]
 
         def add_terms(at: Value, weights: Value, count: int) -> None:
@@ -80,8 +81,8 @@ class RegisterTile:
                     ahead.set(ahead.get() + ahead_step)
                 first = weights + term * self.panel_vectors * target.vector_bytes
                 factors = [
-                    k.load(vector, first + column * target.vector_bytes)
-                    for column in range(self.vectors)
+                    k.load(vector, first + panel_bytes * number + place * target.vector_bytes)
+                    for number, place in places
                 ]
                 for row, row_totals in enumerate(totals):
                     value: Value
@@ -142,6 +143,12 @@ def tile_rows(vectors: int, target: Target) -> int:
     if target.multiplies_by_lane:
         return min(free // (vectors + 1), MOST_ROWS)
     return min((free - (1 if target.fuses else 3)) // vectors, MOST_ROWS)
+
+
+def panels_spanned(rows: int, vectors: int, target: Target) -> int:
+    """Enough panels of so many `vectors` to keep the adders busy with very few rows."""
+    count = ceil_div(_PER_CYCLE * _LATENCY, rows * vectors)
+    return max(n for n in range(1, count + 1) if n == 1 or tile_rows(n * vectors, target) >= rows)
 
 
 @lru_cache(maxsize=256)

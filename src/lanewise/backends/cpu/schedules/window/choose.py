@@ -30,6 +30,8 @@ def schedule_window(window: Window) -> Iterator[Scheduled]:
     if not staging.has_source(window):
         yield from _of_nothing(window)
         return
+    source, slides = staging.trimmed(window.source, window)
+    window = window._replace(source=source, slides=slides)
     has_few_channels, across = shape[-1] < _FEWEST_CHANNELS, window.slides[-1]
     shortest = _SHORTEST_ROW * (1 if has_few_channels else across.stride)
     has_long_rows = shape[-2] >= shortest and across.stride <= _LONGEST_STRIDE
