@@ -2,6 +2,10 @@
 
 from lanewise import math
 from lanewise.backends.cpu.native.pool import get_threads, set_threads
+from lanewise.graph.graph import Graph, Symbol
+from lanewise.graph.model import Model
+from lanewise.graph.ports import Port
+from lanewise.graph.profile import LayerProfile, Profile
 from lanewise.ops.activations import Activation, activate
 from lanewise.ops.arithmetic import add, divide, multiply, subtract
 from lanewise.ops.attention import attention
@@ -43,12 +47,18 @@ __all__ = [
     "DeviceError",
     "DeviceTimer",
     "Error",
+    "Graph",
+    "LayerProfile",
     "MemoryManager",
+    "Model",
     "ModelError",
     "Operator",
+    "Port",
+    "Profile",
     "Quantization",
     "Quantized",
     "Status",
+    "Symbol",
     "SystemInfo",
     "TensorInfo",
     "activate",

@@ -86,6 +86,10 @@ class Epilogue(NamedTuple):
     definition: _Definition
     parameters: tuple[float, ...] = ()
 
+    @staticmethod
+    def of(formula: Callable[[Value], Any]) -> Epilogue:
+        return Epilogue(_Definition(formula))
+
     @property
     def is_identity(self) -> bool:
         return self.definition is _DEFINITIONS["identity"]
@@ -100,10 +104,12 @@ class Epilogue(NamedTuple):
 
 
 def require_activation(activation: Any) -> Epilogue:
+    if isinstance(activation, Epilogue):
+        return activation
     if isinstance(activation, Elementwise):
         if len(activation.operand_names) != 1:
             raise refusal("activation", activation, "a formula of one argument")
-        return Epilogue(_Definition(activation.trace))
+        return Epilogue.of(activation.trace)
     if not isinstance(activation, Activation):
         activation = Activation("identity" if activation is None else activation)
     name = require_name("activation", activation.name, _DEFINITIONS)

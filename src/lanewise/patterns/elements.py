@@ -111,6 +111,21 @@ class Position(Element):
     __slots__ = ()
 
 
+class Gathered(Value):
+    """What lies `offset` bytes past an element. The offset must keep within the tensor."""
+
+    __slots__ = ("offset", "start")
+
+    def __init__(self, start: Element, offset: Value) -> None:
+        super().__init__(start.type.times(offset.type.lanes), (start, offset))
+        self.start, self.offset = start, offset
+
+    def rebuild(self, operands: Sequence[Value]) -> Value:
+        start, offset = operands
+        assert isinstance(start, Element)
+        return Gathered(start, offset)
+
+
 NOWHERE = Buffer(Role.NONE)
 
 

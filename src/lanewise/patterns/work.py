@@ -5,6 +5,7 @@ Axes count from the end here, as broadcasting does.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -58,7 +59,26 @@ class Chain(NamedTuple):
         return [store for pattern in self.patterns for store in pattern.stores]
 
 
-Pattern: TypeAlias = Pointwise | Contract | Window | Chain
+class Feed(NamedTuple):
+    """A product whose result is used by the window alone. Their shapes have the same axes."""
+
+    product: Contract
+    window: Window
+
+    @property
+    def patterns(self) -> tuple[Contract, Window]:
+        return self.product, self.window
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.window.shape
+
+    @property
+    def stores(self) -> list[Store]:
+        return [*self.product.stores, *self.window.stores]
+
+
+Pattern: TypeAlias = Pointwise | Contract | Window | Chain | Feed
 
 
 class Work(NamedTuple):
@@ -69,7 +89,7 @@ class Work(NamedTuple):
 
 
 def reads(pattern: Pattern) -> list[Element]:
-    if isinstance(pattern, Chain):
+    if isinstance(pattern, Chain | Feed):
         return [element for link in pattern.patterns for element in reads(link)]
     formulas = [store.value for store in pattern.stores]
     if isinstance(pattern, Contract):
@@ -77,6 +97,18 @@ def reads(pattern: Pattern) -> list[Element]:
     elif isinstance(pattern, Window):
         formulas += [v for v in (pattern.source, pattern.weights) if v is not None]
     return find(Element, formulas)
+
+
+def multiply_adds(pattern: Pattern) -> int:
+    """Those of its products, by the direct method."""
+    if isinstance(pattern, Chain | Feed):
+        return sum(map(multiply_adds, pattern.patterns))
+    if isinstance(pattern, Contract) or (
+        isinstance(pattern, Window) and pattern.weights is not None
+    ):
+        depth = pattern.depth if isinstance(pattern, Contract) else 1
+        return math.prod(pattern.shape) * depth * math.prod(s.taps for s in pattern.slides)
+    return 0
 
 
 def is_per_row(node: Value) -> bool:

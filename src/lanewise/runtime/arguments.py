@@ -74,7 +74,7 @@ class Signature:
             elif value is None and name not in self.required:
                 taken[name] = None
             else:
-                taken[name] = _take_in_operand(value, name, described)
+                taken[name] = take_in_operand(value, name, described)
         return taken
 
     def device_of(self, arguments: Arguments, asked: Any = None) -> Device | None:
@@ -110,9 +110,9 @@ def _take_in_option(value: Any) -> Any:
     return value[()] if isinstance(value, np.ndarray) and value.ndim == 0 else value
 
 
-def _take_in_operand(value: Any, name: str, described: bool) -> Any:
+def take_in_operand(value: Any, name: str, described: bool) -> Any:
     if isinstance(value, Constant):
-        data = _take_in_operand(value.tensor, name, described=False)
+        data = take_in_operand(value.tensor, name, described=False)
         return Constant(data) if described else data
     if type(value) in _NUMBERS:
         return value

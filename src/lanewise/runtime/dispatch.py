@@ -28,13 +28,27 @@ def name_operator(name: str, error: Error) -> None:
     error.args = (f"{name}: {error}",)
 
 
+class Placeholder:
+    """Stands for a tensor that does not exist yet. An operator called on one hands it the call."""
+
+    __slots__ = ()
+
+    def apply(self, operator: Any, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+
 class Dispatcher:
     """Serves the calls of one signature. `plan` turns their arguments into work."""
 
     def __init__(
-        self, name: str, signature: Signature, plan: Callable[[Arguments, Device | None], Plan]
+        self,
+        name: str,
+        signature: Signature,
+        plan: Callable[[Arguments, Device | None], Plan],
+        operator: object = None,
     ) -> None:
         self._name, self._signature, self._plan = name, signature, plan
+        self._operator = operator
         self._site: Site | None = None
         self._plans: dict[Hashable, Plan] = {}
 
@@ -47,6 +61,9 @@ class Dispatcher:
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
+            for value in (*args, *kwargs.values()):
+                if isinstance(value, Placeholder) and self._operator:
+                    return value.apply(self._operator, *args, **kwargs)
             arguments = self._signature.take_in(self._signature.bind(args, kwargs))
             # The entry knows keywords by identity, and only plain arrays: it may know this form.
             keywords = {sys.intern(str(name)): arguments[name] for name in kwargs}

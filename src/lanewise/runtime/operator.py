@@ -46,13 +46,13 @@ class Operator:
 
     def __init__(self, definition: Callable[..., Work]) -> None:
         functools.update_wrapper(self, definition)
-        self._name, self._definition = definition.__name__, definition
-        self._signature = Signature(list(inspect.signature(definition).parameters.values()))
-        self._dispatcher = Dispatcher(self._name, self._signature, self._plan)
+        self.name, self.define = definition.__name__, definition
+        self.signature = Signature(list(inspect.signature(definition).parameters.values()))
+        self._dispatcher = Dispatcher(self.name, self.signature, self._plan, self)
         self.__call__ = self._first_call
 
     def __repr__(self) -> str:
-        return f"<lanewise operator {self._name}>"
+        return f"<lanewise operator {self.name}>"
 
     def __deepcopy__(self, memo: object) -> Operator:
         return self
@@ -71,7 +71,7 @@ class Operator:
         Takes the call's arguments, and `device`, `threads` and `memory`.
         """
         plan = self._describe(*args, **kwargs)
-        return ConfiguredOperator(self._name, self._signature, plan)
+        return ConfiguredOperator(self.name, self.signature, plan)
 
     def _describe(
         self,
@@ -83,15 +83,15 @@ class Operator:
         **kwargs: Any,
     ) -> Plan:
         try:
-            arguments = self._signature.take_in(self._signature.bind(args, kwargs), described=True)
-            settings = check_settings(self._signature.device_of(arguments, device), threads, memory)
-            return Plan(self._definition, self._signature.operands, arguments, settings)
+            arguments = self.signature.take_in(self.signature.bind(args, kwargs), described=True)
+            settings = check_settings(self.signature.device_of(arguments, device), threads, memory)
+            return Plan(self.define, self.signature.operands, arguments, settings)
         except Error as error:
-            name_operator(self._name, error)
+            name_operator(self.name, error)
             raise
 
     def _plan(self, arguments: Arguments, device: Device | None) -> Plan:
-        return Plan(self._definition, self._signature.operands, arguments, Settings(device))
+        return Plan(self.define, self.signature.operands, arguments, Settings(device))
 
     def _first_call(self, /, *args: Any, **kwargs: Any) -> Any:
         self.__call__ = self._dispatcher.go_native(_BUCKETS, _MOST_CASES)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from lanewise.backends.cpu.codegen.jit import JIT
 from lanewise.backends.cpu.codegen.llvm import Library
 from lanewise.backends.cpu.host import CACHE_LINE
-from lanewise.backends.cpu.native import blocks, pool
+from lanewise.backends.cpu.native import blocks
 from lanewise.backends.cpu.native.launcher import (
     FIRST_TENSOR_SLOT,
     MOST_SLOTS,
@@ -43,7 +44,7 @@ _OPERATIONS_PER_NANOSECOND = 8
 
 
 class Step(NamedTuple):
-    """The fields of a `pool.Step`."""
+    """The fields of a `pool.Step`, in its order."""
 
     kernel: int
     arguments: int
@@ -75,11 +76,17 @@ class Linker:
             return self._launch(work)
         return self._routine(work) if isinstance(work, Routine) else self._blocks(work)
 
+    @cached_property
+    def signature(self) -> Hashable:
+        """Equal for steps that do the same to their slots."""
+        tables = [table.tobytes() for table in self.owned if not isinstance(table, Library)]
+        return *(step.kernel for step in self.steps), *tables
+
     def table(self, records: Iterable[Sequence[int]]) -> int:
         return self._own(words([word for record in records for word in record]))
 
     def step_table(self, steps: Iterable[Step]) -> int:
-        return self.table(pool.Step.pack(**step._asdict()) for step in steps)
+        return self.table(steps)
 
     def locate(self, buffer: Buffer) -> Location:
         if buffer not in self._locations:

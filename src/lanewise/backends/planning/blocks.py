@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from lanewise.backends.planning.nest import ceil_div, even_cut
 from lanewise.patterns.elements import Buffer, Element, Role, reindex_stores, reindexed
 from lanewise.patterns.windows import Contract, Slide, Window, slid_axes
 from lanewise.patterns.work import Map, Reduce, Rows
-from lanewise.tensor.strides import byte_range
+from lanewise.tensor.strides import dense_strides
 
 P = TypeVar("P", Map, Reduce, Rows, Contract, Window)
 
@@ -35,42 +36,42 @@ class Run(NamedTuple):
     blocks: int
 
 
+Runs: TypeAlias = Mapping[int, Run]
+
+
 class Block:
     """Any one of a set of blocks that differ only in where they are.
 
     Scratch that is first used inside a block, or that is named as `local`, exists for each thread.
+    A local tensor is dense, and each pattern must see all of it.
     """
 
-    def __init__(self, runs: Mapping[int, Run], local: Collection[Buffer] = ()) -> None:
+    def __init__(self, runs: Runs, local: Collection[Buffer] = ()) -> None:
         self.runs = runs
         self.counts = [run.blocks for run in runs.values()]
         self._local = {buffer: Buffer(Role.SCRATCH) for buffer in local}
         self._moving: dict[tuple[Buffer, tuple[int, ...]], Moving] = {}
 
-    def of(self, pattern: P) -> P:
+    def of(self, pattern: P, runs: Runs | None = None) -> P:
         """The part of `pattern` that is in this block."""
-        axes = range(-len(pattern.shape), 0)
-        shape = tuple(self.runs[a].size if a in self.runs else pattern.shape[a] for a in axes)
-        part = pattern._replace(shape=shape, stores=reindex_stores(pattern.stores, self.part_of))
+        runs, axes = runs or self.runs, range(-len(pattern.shape), 0)
+        shape = tuple(runs[axis].size if axis in runs else pattern.shape[axis] for axis in axes)
+        inside = partial(self.part_of, runs=runs)
+        part = pattern._replace(shape=shape, stores=reindex_stores(pattern.stores, inside))
         if isinstance(part, Map | Reduce | Rows):
             return part
 
-        source_runs, slides = dict(self.runs), slid_axes(part.slides)
-        for axis in slides.keys() & self.runs.keys():
-            run = self.runs[axis]
-            start, slide = slides[axis].under(run.start, run.size)
-            slides[axis] = slide
-            source_runs[axis] = Run(start, slide.extent, run.step * slide.stride, run.blocks)
-
-        def under_windows(element: Element) -> Element:
-            return self.part_of(element, source_runs)
-
-        part = part._replace(slides=tuple(slides.values()))
+        source_runs, slides = _under(runs, part.slides)
+        under_windows, part = partial(self.part_of, runs=source_runs), part._replace(slides=slides)
         if isinstance(part, Contract):
-            left, right = reindexed(part.left, under_windows), reindexed(part.right, self.part_of)
+            left, right = reindexed(part.left, under_windows), reindexed(part.right, inside)
             return part._replace(left=left, right=right)
-        weights = None if part.weights is None else reindexed(part.weights, self.part_of)
+        weights = None if part.weights is None else reindexed(part.weights, inside)
         return part._replace(source=reindexed(part.source, under_windows), weights=weights)
+
+    def feeding(self, product: Contract, window: Window) -> tuple[Contract, Window]:
+        """This block of `window`, and the part of `product` that makes its source."""
+        return self.of(product, _under(self.runs, window.slides)[0]), self.of(window)
 
     def columns_of(self, element: Element) -> Element:
         """The part of a tensor that shares only its last axis with the pattern."""
@@ -80,18 +81,33 @@ class Block:
         }
         return self.part_of(element, runs)
 
-    def part_of(self, element: Element, runs: Mapping[int, Run] | None = None) -> Element:
-        runs = runs or self.runs
-        part, local = element, self._local.get(element.buffer)
+    def part_of(self, element: Element, runs: Runs) -> Element:
+        part = element
         for axis, run in runs.items():
-            part = part.sliced(axis, 0 if local else run.start, run.size)
-        if buffer := local:
-            _, stop = byte_range(part.shape, part.strides, part.type.itemsize)
-            buffer.nbytes = max(buffer.nbytes, part.offset + stop)
-        else:
-            key = element.buffer, tuple(r.step * element.stride(axis) for axis, r in runs.items())
-            buffer = self._moving.setdefault(key, Moving(*key))
+            part = part.sliced(axis, run.start, run.size)
+        if local := self._local.get(element.buffer):
+            order = sorted(range(len(part.shape)), key=lambda axis: -element.strides[axis])
+            local.nbytes = max(local.nbytes, math.prod(part.shape) * part.type.itemsize)
+            return Element(
+                part.type,
+                local,
+                0,
+                part.shape,
+                dense_strides(part.shape, part.type.itemsize, order),
+            )
+        key = element.buffer, tuple(run.step * element.stride(axis) for axis, run in runs.items())
+        buffer = self._moving.setdefault(key, Moving(*key))
         return type(part)(part.type, buffer, part.offset, part.shape, part.strides)
+
+
+def _under(runs: Runs, slides: Sequence[Slide]) -> tuple[Runs, tuple[Slide, ...]]:
+    """The runs of a source that lie under windows at `runs`, and the slides over them."""
+    source_runs, slid = dict(runs), slid_axes(slides)
+    for axis in slid.keys() & runs.keys():
+        run = runs[axis]
+        start, slid[axis] = slid[axis].under(run.start, run.size)
+        source_runs[axis] = Run(start, slid[axis].extent, run.step * slid[axis].stride, run.blocks)
+    return source_runs, tuple(slid.values())
 
 
 def block_sizes(

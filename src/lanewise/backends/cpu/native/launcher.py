@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import time
 import weakref
 from collections.abc import Callable
 from functools import cache
@@ -11,10 +12,10 @@ from lanewise.backends.cpu.codegen.jit import JIT, permanent
 from lanewise.backends.cpu.host import CACHE_LINE
 from lanewise.backends.cpu.native.memory import address_of, words
 from lanewise.backends.cpu.native.pool import Step
-from lanewise.lang.builder import Builder
+from lanewise.lang.builder import Builder, Variable
 from lanewise.lang.records import WORD, Field, Record, word
 from lanewise.lang.statements import Function, Primitive
-from lanewise.lang.types import I64, POINTER
+from lanewise.lang.types import I32, I64, POINTER
 from lanewise.lang.values import Literal, Value, maximum
 from lanewise.tensor.intake import Array
 
@@ -35,6 +36,7 @@ class Program(Record):
     dispatch = Field(POINTER)  # Null where no step is worth a second thread.
     pool = Field(POINTER)
     most_threads = Field()
+    times = Field(POINTER)  # If not null, gets the clock at each step that binds.
 
 
 class _Scratch(Record):
@@ -97,15 +99,25 @@ def _launch() -> Function:
         thread_state.set(k.call(POINTER, "PyEval_SaveThread"))
 
     private, mode = block.get() + CACHE_LINE, k.variable(0)
+    bound, table, times = (
+        k.allocate(MOST_SLOTS * WORD),
+        k.variable(slots),
+        k.variable(program.times),
+    )
     with k.loop(program.step_count) as index:
         step = Step(k, program.steps, index)
         with k.when(flushes := step.flush_bits != 0):
             mode.set(k.call(I64, Primitive.GET_FLOAT_MODE))
             k.do(Primitive.SET_FLOAT_MODE, mode.get() | step.flush_bits)
-        with k.when(program.dispatch == NULL):
-            k.do(step.kernel, slots, step.arguments, 0, step.tasks, private)
+        with k.when(step.kernel == NULL):
+            _bind(k, step, slots, bound, times)
+            table.set(bound)
         with k.otherwise():
-            k.do(program.dispatch, program.pool, step.address, slots, private, program.most_threads)
+            with k.when(program.dispatch == NULL):
+                k.do(step.kernel, table.get(), step.arguments, 0, step.tasks, private)
+            with k.otherwise():
+                job = program.pool, step.address, table.get(), private, program.most_threads
+                k.do(program.dispatch, *job)
         with k.when(flushes):
             k.do(Primitive.SET_FLOAT_MODE, mode.get())
 
@@ -116,6 +128,17 @@ def _launch() -> Function:
         _Block(k, block.get()).next, scratch.idle = scratch.idle, block.get()
     k.return_(1)
     return k.finish()
+
+
+def _bind(k: Builder, step: Step, slots: Value, bound: Value, times: Variable) -> None:
+    """A step with no kernel gives the next ones new slots: a slot and an offset for each task."""
+    k.store(bound + NULL_SLOT * WORD, NULL)
+    with k.loop(step.tasks) as index:
+        slot, offset = (word(k, step.arguments, 2 * index + n) for n in range(2))
+        k.store(bound + (SCRATCH_SLOT + index) * WORD, word(k, slots, slot, POINTER) + offset)
+    with k.when(times.get() != NULL):
+        k.call(I32, "clock_gettime", Literal(I32, time.CLOCK_MONOTONIC), times.get())
+        times.set(times.get() + 2 * WORD)
 
 
 def _borrow(k: Builder, scratch: _Scratch, size: Value) -> Value:

@@ -18,7 +18,7 @@ from lanewise.lang.traverse import rewrite, walk
 from lanewise.lang.types import I64
 from lanewise.lang.values import Literal, Value, minimum, spread
 from lanewise.lang.vectors import Pack, deinterleave, interleave, lane
-from lanewise.patterns.elements import Element, Store
+from lanewise.patterns.elements import Element, Gathered, Store
 from lanewise.patterns.folds import Accumulated, is_folded
 
 # A strided stream is read a lane at a time, so more lanes would only make more code.
@@ -141,6 +141,9 @@ class Cursor:
                 if index not in loaded:
                     loaded[index] = self._load(index, span)
                 bound[node] = loaded[index][field]
+            elif isinstance(node, Gathered):
+                (offset,) = legalize(rewrite([node.offset], given=bound), self.kernel.target)
+                bound[node] = self._gather(node.start, offset, span)
         values = legalize(rewrite(formulas, given=bound), self.kernel.target)
         return [spread(value, span.lanes) for value in values]
 
@@ -193,6 +196,15 @@ class Cursor:
             return [Pack([k.load(stream.type, at) for at in self._lane_addresses(index, span)])]
         vector = k.load(stream.type.times(span.lanes * stream.fields), *self._dense(index, span))
         return deinterleave(vector, stream.fields)
+
+    def _gather(self, start: Element, offset: Value, span: Span) -> Value:
+        k, (index, field) = self.kernel.builder, self.kernel.place[start]
+        if offset.type.lanes == 1:
+            moved = [address + offset for address in self.addresses]
+            return Cursor(self.kernel, moved)._load(index, span)[field]
+        skip = field * start.type.itemsize
+        addresses = enumerate(self._lane_addresses(index, span))
+        return Pack([k.load(start.type, at + (lane(offset, n) + skip)) for n, at in addresses])
 
     def _dense(self, index: int, span: Span) -> tuple[Value, Value | None]:
         stream = self.kernel.kinds[index]

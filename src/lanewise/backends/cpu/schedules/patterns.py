@@ -9,7 +9,7 @@ from lanewise.backends.cpu.schedules.launch import Scheduled, task_count
 from lanewise.backends.planning.nest import Nest
 from lanewise.backends.planning.rows import keeping_costly_term
 from lanewise.patterns.windows import Contract, Window
-from lanewise.patterns.work import Chain, Pattern, Rows
+from lanewise.patterns.work import Chain, Feed, Pattern, Rows
 
 _LONGEST_KEPT_ROW = 2**16
 
@@ -24,6 +24,10 @@ def schedule(pattern: Pattern, threads: int) -> Iterator[Scheduled]:
         from lanewise.backends.cpu.schedules.window.choose import schedule_window
 
         return schedule_window(pattern)
+    if isinstance(pattern, Feed):
+        from lanewise.backends.cpu.schedules.feed import schedule_feed
+
+        return schedule_feed(pattern, threads)
     if isinstance(pattern, Rows) and (chain := _as_chain(Nest(pattern))):
         pattern = chain
     if isinstance(pattern, Chain):
@@ -43,4 +47,4 @@ def multiplies(pattern: Pattern) -> bool:
     """Whether it is mostly products, which denormal numbers could slow down many times over."""
     if isinstance(pattern, Window):
         return pattern.weights is not None
-    return isinstance(pattern, Contract | Chain)
+    return isinstance(pattern, Contract | Chain | Feed)

@@ -42,13 +42,9 @@ def schedule_window(window: Window) -> Iterator[Scheduled]:
     else:
         schedule = _as_reduction if has_few_channels else _along_channels
 
-    weights, is_along_channels = window.weights, schedule is _along_channels
-    is_plain = staging.is_plain(weights, -1, shape[-1] if is_along_channels else 1)
-    if weights is not None and not is_plain:
-        extents = (*taps, *staging.extents_of(weights, len(shape))[:-1], shape[-1])
-        maps, weights = staging.staged(weights, extents, -1)
-        yield from launches(*maps)
-        window = window._replace(weights=weights)
+    is_along_channels = schedule is _along_channels
+    if is_along_channels or not isinstance(window.weights, Element):
+        window = yield from with_plain_weights(window)
 
     def schedule_part(part: Window) -> Iterator[Scheduled]:
         return schedule(part) if staging.has_source(part) else _of_nothing(part)
@@ -59,6 +55,18 @@ def schedule_window(window: Window) -> Iterator[Scheduled]:
         yield in_blocks(window, sizes, schedule_part)
     else:
         yield from schedule(window)
+
+
+def with_plain_weights(window: Window) -> Generator[Scheduled, None, Window]:
+    weights, shape = window.weights, window.shape
+    if weights is None or staging.is_plain(weights, -1, shape[-1]):
+        return window
+    taps = (slide.taps for slide in window.slides)
+    maps, plain = staging.staged(
+        weights, (*taps, *staging.extents_of(weights, len(shape))[:-1], shape[-1]), -1
+    )
+    yield from launches(*maps)
+    return window._replace(weights=plain)
 
 
 def _of_nothing(window: Window) -> Iterator[Scheduled]:

@@ -1,0 +1,85 @@
+"""The Feed pattern: each block of the window's source is made just before it is used."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator
+
+from lanewise.backends.cpu.host import core_cache_bytes
+from lanewise.backends.cpu.schedules.contract.choose import (
+    packing,
+    schedule_in_block,
+    schedule_product,
+)
+from lanewise.backends.cpu.schedules.contract.panels import panel_width
+from lanewise.backends.cpu.schedules.launch import Blocks, Scheduled, turns
+from lanewise.backends.cpu.schedules.window.choose import schedule_window, with_plain_weights
+from lanewise.backends.planning import staging
+from lanewise.backends.planning.blocks import block_sizes, cut
+from lanewise.backends.planning.nest import ceil_div
+from lanewise.backends.planning.products import term_count
+from lanewise.patterns.windows import Method, slid_axes
+from lanewise.patterns.work import Feed
+
+# In multiply-adds: what a value costs beside its terms, and to leave the core's cache.
+_FINISH_COST, _SPILL_COST = 16, int(os.environ.get("SP", 16))
+# Each block reads the product's source again, and writes shorter runs of the result.
+_NARROW_COST = int(os.environ.get("NC", 128))
+
+
+def schedule_feed(feed: Feed, threads: int) -> Iterator[Scheduled]:
+    product, window = feed
+    is_plain = staging.stores_plainly(window) and product.method is not Method.WINOGRAD
+    has_whole_windows = all(
+        max(staging.padding_for(s, window.shape[a])) < s.reach
+        for a, s in slid_axes(window.slides).items()
+    )
+    if not (
+        is_plain and has_whole_windows and product.depth and all(product.shape)
+    ) or os.environ.get("NF"):
+        yield from schedule_product(product, threads)
+        yield from schedule_window(window)
+        return
+    product = yield from packing(product)
+    window = yield from with_plain_weights(window)
+    between, kinds = product.stores[0].target.buffer, []
+    for block in cut(window.shape, _cut(Feed(product, window), threads), window.slides, [between]):
+        made, used = block.feeding(product, window)
+        kinds.append((block, [*schedule_in_block(made), *schedule_window(used)]))
+    yield Blocks(kinds)
+
+
+def _cut(feed: Feed, threads: int) -> dict[int, int]:
+    """Cutting rows makes some of them twice. Cutting channels does not, but shortens every run."""
+    product, window = feed
+    shape, slides, width = window.shape, slid_axes(window.slides), panel_width(product)
+    axes, itemsize = range(-len(shape), 0), window.source.type.itemsize
+    room = core_cache_bytes() // int(os.environ.get("RM", 4))
+
+    def time(sizes: dict[int, int]) -> float:
+        block = [sizes.get(axis, shape[axis]) for axis in axes]
+        made = math.prod(
+            min(slides[a].span(block[a]), slides[a].extent) if a in slides else block[a]
+            for a in axes
+        )
+        each = (
+            term_count(product)
+            + _FINISH_COST
+            + _SPILL_COST * min(made * itemsize / room / 2, 1) ** 2
+        )
+        each += _NARROW_COST / block[-1] + term_count(product) * 2 * block[-1] / made
+        used = math.prod(block) * (math.prod(s.taps for s in window.slides) + _FINISH_COST)
+        return (
+            (made * each + used) * turns(shape, sizes, threads) * max(made * itemsize / room / 8, 1)
+        )
+
+    wanted = ceil_div(math.prod(product.shape) * itemsize, room)
+    counts = sorted({threads, 2 * threads, 4 * threads, wanted, 2 * wanted, ceil_div(wanted, 2)})
+    candidates = [
+        block_sizes(shape, axes[:-1], ceil_div(count, parts))
+        | block_sizes(shape, [-1], parts, {-1: width})
+        for count in counts
+        for parts in sorted({1, 2, threads, count})
+    ]
+    return min(candidates, key=time)

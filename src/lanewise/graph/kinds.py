@@ -1,0 +1,94 @@
+"""Nodes that are alike but for their memory share one definition, and one compiled procedure."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from lanewise.backends.cpu.procedure import Procedure
+from lanewise.graph.nodes import Kernel
+from lanewise.lang.values import KernelError
+from lanewise.patterns.elements import Buffer, Role
+from lanewise.patterns.tensor import Tensor
+from lanewise.tensor.errors import ConfigurationError
+from lanewise.tensor.info import TensorInfo
+
+if TYPE_CHECKING:
+    from lanewise.graph.walk import Placed
+
+_MOST_KINDS = 512
+
+
+class Kind:
+    def __init__(
+        self, kernel: Kernel, options: Mapping[str, Any], operands: Mapping[str, Tensor]
+    ) -> None:
+        self.kernel, self.options, self.operands = kernel, options, operands
+        try:
+            self.work = kernel.define(**operands, **options)
+        except KernelError as error:
+            raise ConfigurationError(str(error)) from error
+        self.infos = [result.info for result in self.work.results]
+        self._procedures: dict[int, Procedure] = {}
+
+    def procedure(self, threads: int) -> Procedure:
+        if threads not in self._procedures:
+            buffers = [tensor.buffer for tensor in (*self.operands.values(), *self.work.results)]
+            self._procedures[threads] = Procedure(self.work.patterns, buffers, threads)
+        return self._procedures[threads]
+
+
+class Kinds:
+    """The most recently used, with the refusals among them."""
+
+    def __init__(self) -> None:
+        self._recent: OrderedDict[Hashable, Kind | str] = OrderedDict()
+
+    def of(
+        self, kernel: Kernel, options: Mapping[str, Any], operands: Mapping[str, Placed]
+    ) -> Kind:
+        described = [
+            (name, x.info, x.info.strides, x.weak, x.buffer.role is Role.CONSTANT)
+            for name, x in operands.items()
+        ]
+        key = kernel, *options.items(), *described
+        if key not in self._recent:
+            tensors = {
+                name: Tensor(info, Buffer(Role.CONSTANT if is_constant else Role.OPERAND), weak)
+                for name, info, _, weak, is_constant in described
+            }
+            self._add(key, kernel, options, tensors)
+        return self._get(key)
+
+    def writing(self, kind: Kind, infos: Sequence[TensorInfo]) -> Kind:
+        """The same, with results laid out as `infos` are."""
+        if all(
+            a.strides == b.strides or _moving(a) == _moving(b)
+            for a, b in zip(kind.infos, infos, strict=True)
+        ):
+            return kind
+        key = kind, *(info.strides for info in infos)
+        if key not in self._recent:
+            outs = tuple(Tensor(info, Buffer(Role.RESULT)) for info in infos)
+            options = {**kind.options, "out": outs if len(outs) > 1 else outs[0]}
+            self._add(key, kind.kernel, options, kind.operands)
+        return self._get(key)
+
+    def _add(self, key: Hashable, *arguments: Any) -> None:
+        try:
+            self._recent[key] = Kind(*arguments)
+        except ConfigurationError as error:
+            self._recent[key] = str(error)
+        if len(self._recent) > _MOST_KINDS:
+            self._recent.popitem(last=False)
+
+    def _get(self, key: Hashable) -> Kind:
+        self._recent.move_to_end(key)
+        if isinstance(kind := self._recent[key], str):
+            raise ConfigurationError(kind)
+        return kind
+
+
+def _moving(info: TensorInfo) -> list[int]:
+    return [stride for stride, extent in zip(info.strides, info.shape, strict=True) if extent > 1]

@@ -1,0 +1,56 @@
+"""Evaluates each node whose inputs are all constant, and merges nodes that are the same.
+
+It must come before any pass that fuses.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from lanewise.graph import host
+from lanewise.graph.nodes import Net, Node, Value, as_option
+
+# Small constants that are equal count as one, so that the nodes that use them can.
+_COMPARED_BYTES = 64
+
+
+def fold_constants(net: Net, given: Mapping[Value, Value] | None = None) -> Net:
+    """`given` holds constants for some results."""
+    new, nodes = dict(given or {}), []
+    seen: dict[Hashable, Node] = {}
+    for node in net.nodes:
+        if node.result in new:
+            continue
+        operands = {name: new.get(value, value) for name, value in node.operands.items()}
+        options = {name: _option(option, new) for name, option in node.options.items()}
+        node = replace(node, operands=operands, options=options)
+        if all(value.is_constant for value in node.inputs):
+            with host.blaming(node):
+                results = host.evaluate(node, {n: v.data for n, v in operands.items()}, options)
+            new.update(zip(node.results, map(Value, results), strict=True))
+            continue
+        key: Hashable = (
+            node.function,
+            *((n, _identity(v)) for n, v in operands.items()),
+            *options.items(),
+        )
+        if (same := seen.setdefault(key, node)) is node:
+            nodes.append(node)
+        else:
+            new.update(zip(node.results, same.results, strict=True))
+    return Net(nodes, [new.get(value, value) for value in net.outputs])
+
+
+def _option(option: Any, new: Mapping[Value, Value]) -> Any:
+    if not isinstance(option, Value):
+        return option
+    value = new.get(option, option)
+    return as_option(value.data) if value.is_constant else value
+
+
+def _identity(value: Value) -> Hashable:
+    if getattr(value.data, "nbytes", _COMPARED_BYTES) < _COMPARED_BYTES:
+        return value.data.dtype, value.data.shape, value.data.tobytes()
+    return value

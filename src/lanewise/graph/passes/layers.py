@@ -1,0 +1,34 @@
+"""What several passes need to know of convolutions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lanewise.graph.nodes import Node
+from lanewise.ops import convolution
+
+# With the number of spatial axes.
+CONVOLUTIONS: dict[Any, int] = {convolution.conv1d: 1, convolution.conv2d: 2, convolution.conv3d: 3}
+TRANSPOSED: dict[Any, int] = {
+    convolution.conv_transpose1d: 1,
+    convolution.conv_transpose2d: 2,
+    convolution.conv_transpose3d: 3,
+}
+
+
+def innermost(node: Node) -> Any:
+    """The operator at the heart of a fused node."""
+    function = node.function
+    while hasattr(function, "base"):
+        function = function.base
+    return function
+
+
+def layout_of(node: Node) -> Any:
+    return node.options.get("layout", "NCHW")
+
+
+def is_unadorned(node: Node) -> bool:
+    """Whether its result is the plain sum, in its operands' own type."""
+    options = ("activation", "dtype", "quantization")
+    return "residual" not in node.operands and not any(node.options.get(name) for name in options)

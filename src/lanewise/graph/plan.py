@@ -1,0 +1,60 @@
+"""A model compiled for inputs of one size."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lanewise.backends.cpu.native.launcher import Scratch
+from lanewise.backends.cpu.native.results import allocate
+from lanewise.backends.cpu.procedure import Packings
+from lanewise.backends.cpu.sequence import CallSequence
+from lanewise.graph import host
+from lanewise.graph.walk import Walk
+from lanewise.ops.movement import Guarded
+from lanewise.tensor.errors import ConfigurationError
+from lanewise.tensor.intake import Array
+
+
+class Plan:
+    def __init__(
+        self,
+        walk: Walk,
+        packings: Packings,
+        scratch: Scratch,
+        threads: int,
+        most_threads: int | None,
+    ) -> None:
+        self.calls, self._flags = walk.calls, walk.flags
+        self.outputs = [output.info for output in walk.outputs]
+        results = [*walk.outputs, *(flag for _, flag in walk.flags)]
+        self.sequence = CallSequence(
+            [
+                (c.kind.procedure(threads), [(t.buffer, t.offset) for t in c.tensors])
+                for c in walk.calls
+            ],
+            [*walk.inputs, *(result.buffer for result in results)],
+            packings,
+            scratch,
+            most_threads,
+        )
+        host.require_room(self.sequence.workspace)
+
+    @property
+    def may_refuse(self) -> bool:
+        """Whether the run itself can find that the inputs were bad."""
+        return bool(self._flags)
+
+    def run(
+        self, inputs: Sequence[Array], outputs: Sequence[Array | None], times: Array | None = None
+    ) -> list[Array]:
+        results = [
+            allocate(info) if out is None else out
+            for info, out in zip(self.outputs, outputs, strict=True)
+        ]
+        flags = [allocate(flag.info) for _, flag in self._flags]
+        self.sequence.run([*inputs, *results, *flags], times)
+        for (node, _), flag in zip(self._flags, flags, strict=True):
+            if flag:
+                assert isinstance(node.function, Guarded)
+                raise host.blame(node, ConfigurationError(node.function.fault))
+        return results

@@ -1,0 +1,148 @@
+"""Operators that move values without computing new ones."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from lanewise.lang.rounding import Overflow, Rounding
+from lanewise.lang.types import F64, I64, U8
+from lanewise.lang.values import Literal, convert, maximum, minimum, select
+from lanewise.ops.checks import require_axes, require_integer, require_name, require_not_complex
+from lanewise.ops.results import memory_order, result_for, working_type
+from lanewise.patterns.elements import Gathered, Parameter, Store, reindexed
+from lanewise.patterns.folds import MAXIMUM, fold
+from lanewise.patterns.tensor import Tensor
+from lanewise.patterns.work import Map, Pattern, Reduce, Work
+from lanewise.runtime.operator import Operator
+from lanewise.tensor.dtypes import DType, Kind
+from lanewise.tensor.errors import ConfigurationError, refusal
+from lanewise.tensor.info import results_given
+
+_PAD_MODES = "constant", "edge", "reflect", "wrap"
+_MOST_REPEATS = 64
+
+
+class Guarded(Operator):
+    """Its last result is a flag, which is set if the data were bad in the way that `fault` says."""
+
+    fault = ""
+
+
+@Operator
+def cast(x: Tensor, dtype: Any = None, *, out: Tensor | None = None) -> Work:
+    """A copy of `x`. As in C, floats are truncated to integers, and integers wrap."""
+    kept = x.quantization if dtype is None else None
+    result = result_for([x], x.shape, x.dtype, out=out, dtype=dtype, quantization=kept)
+    if (result.dtype, result.quantization) == (x.dtype, x.quantization):
+        stores = [Store(result.stored(part), x.stored(part)) for part in _parts(x)]
+    elif x.is_whole and result.is_whole:
+        stores = result.store(x.exact(), overflow=Overflow.WRAP)
+    else:
+        stores = result.store(x.number(working_type(x, result)), Rounding.ZERO)
+    return Work([result], [Map(x.shape, stores)])
+
+
+@Guarded
+def gather(
+    x: Tensor, indices: Tensor, axis: int = 0, *, out: tuple[Tensor | None, ...] | None = None
+) -> Work:
+    """`numpy.take(x, indices, axis)`, and whether any index was out of range."""
+    (axis,) = require_axes(require_integer("axis", axis), x)
+    if indices.dtype.kind is not Kind.INTEGER or indices.quantization or x.quantization:
+        raise ConfigurationError("indices must be integers, and neither tensor may be quantized")
+    extent, before, after = x.shape[axis], x.shape[:axis], x.shape[x.rank + axis + 1 :]
+    if not extent and 0 not in indices.shape:
+        raise ConfigurationError(f"x of shape {x.shape} is empty along axis {x.rank + axis}")
+    shape, (out_taken, out_flag) = (*before, *indices.shape, *after), results_given(out, 2)
+    result = result_for([], shape, x.dtype, out=out_taken)
+    flag = result_for([], (), DType.BOOL, out=out_flag)
+
+    index, count = indices.exact().narrow(I64, Overflow.SATURATE), Parameter(I64, extent)
+    place = select(index < 0, index + count, index)
+    nearest = minimum(maximum(place, 0), count - 1)
+    (is_bad,) = fold(MAXIMUM, convert(nearest != place, U8))
+    checking = Reduce(
+        (1, *indices.shape), tuple(range(-indices.rank - 1, 0)), [Store(flag.stored(), is_bad)]
+    )
+
+    offset = nearest * Parameter(I64, x.stored().stride(axis))
+    offset = reindexed(offset, lambda element: element.with_unit_axes(range(axis + 1, 0)))
+    axes = [*range(-x.rank, axis), *[None] * indices.rank, *range(axis + 1, 0)]
+    stores = [
+        Store(result.stored(part), Gathered(x.stored(part).arranged(axes), offset))
+        for part in _parts(x)
+    ]
+    return Work([result, flag], [checking, Map(shape, stores)])
+
+
+gather.fault = "an index is out of range"
+
+
+@Operator
+def pad(
+    x: Tensor,
+    value: Tensor | None = None,
+    *,
+    widths: tuple[tuple[int, int], ...],
+    mode: str = "constant",
+    out: Tensor | None = None,
+) -> Work:
+    """As `numpy.pad`, with a (before, after) for each axis. The constant `value` defaults to 0."""
+    require_not_complex(x=x, value=value)
+    mode = require_name("mode", mode, _PAD_MODES)
+    pairs = [pair for pair in widths if len(pair) == 2] if isinstance(widths, tuple) else []
+    if len(pairs) != x.rank or any(require_integer("widths", n) < 0 for p in pairs for n in p):
+        raise refusal("widths", widths, f"a (before, after) from 0 up for each of {x.rank} axes")
+    if x.quantization or (value and math.prod(value.shape) != 1):
+        raise ConfigurationError("x must not be quantized, and value must be one number")
+    shape = tuple(extent + sum(pair) for extent, pair in zip(x.shape, pairs, strict=True))
+    if mode != "constant" and 0 in x.shape and 0 not in shape:
+        raise ConfigurationError(f"x of shape {x.shape} has nothing to extend in mode {mode}")
+    result = result_for([x], shape, x.dtype, out=out, order=memory_order(x.shape, [x]))
+    if value is None:
+        filling = result.store(Literal(F64, 0))
+    else:
+        filling = result.store(value.exact() if value.is_whole else value.real(F64))
+    fill = reindexed(filling[0].value, lambda element: element.arranged([]))
+
+    # From the inside out: each axis's borders span those of the axes that are already done.
+    patterns: list[Pattern] = []
+    region = result.stored()
+    for axis, (before, _) in zip(range(-x.rank, 0), pairs, strict=True):
+        for start, count, source, step in _borders(mode, before, x.shape[axis], shape[axis]):
+            border = region.sliced(axis, start, count)
+            copied = region.sliced(axis, source, count, step)
+            patterns.insert(
+                0, Map(border.shape, [Store(border, fill if mode == "constant" else copied)])
+            )
+        region = region.sliced(axis, before, x.shape[axis])
+    return Work([result], [Map(x.shape, [Store(region, x.stored())]), *patterns])
+
+
+def _borders(
+    mode: str, before: int, extent: int, total: int
+) -> Iterator[tuple[int, int, int, int]]:
+    """Runs of padding: their first place and length, and their source's first place and step."""
+    if mode == "reflect" and extent == 1:
+        mode = "edge"
+    period = {"reflect": extent - 1, "wrap": extent}.get(mode, total)
+    if max(before, total - before - extent) > _MOST_REPEATS * period:
+        raise ConfigurationError(f"widths may repeat x at most {_MOST_REPEATS} times")
+    last = before + extent - 1
+    for first, stop in (0, before), (last + 1, total):
+        while first < stop:
+            turn, place = divmod(first - before, period)
+            if mode == "wrap" or (mode == "reflect" and turn % 2 == 0):
+                count, source, step = period - place, before + place, 1
+            elif mode == "reflect":
+                count, source, step = period - place, last - place, -1
+            else:
+                count, source, step = total, min(max(first, before), last), 0
+            yield first, min(count, stop - first), source, step
+            first += count
+
+
+def _parts(x: Tensor) -> range:
+    return range(1 + x.is_complex)
