@@ -31,7 +31,7 @@ def fold_constants(net: Net, given: Mapping[Value, Value] | None = None) -> Net:
                 results = host.evaluate(node, {n: v.data for n, v in operands.items()}, options)
             new.update(zip(node.results, map(Value, results), strict=True))
             continue
-        key: Hashable = (
+        key: Any = (
             node.function,
             *((n, _identity(v)) for n, v in operands.items()),
             *options.items(),
