@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lanewise.backends.cpu.procedure import Procedure
-from lanewise.graph.nodes import Kernel
+from lanewise.graph.nodes import Kernel, Value
 from lanewise.lang.values import KernelError
 from lanewise.patterns.elements import Buffer, Role
 from lanewise.patterns.tensor import Tensor
@@ -44,6 +44,7 @@ class Kinds:
 
     def __init__(self) -> None:
         self._recent: OrderedDict[Hashable, Kind | str] = OrderedDict()
+        self.constants: dict[Value, Placed] = {}  # They are the same for every size.
 
     def of(
         self, kernel: Kernel, options: Mapping[str, Any], operands: Mapping[str, Placed]

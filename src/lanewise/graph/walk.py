@@ -69,15 +69,14 @@ class Walk:
         return Walk(net, inputs, kinds, walk) if walk.joined else walk
 
     def tensor(self, value: Value) -> Placed:
-        if value not in self.placed:
+        placed = self._kinds.constants if value.is_constant else self.placed
+        if value not in placed:
             data = self._data(value)
             tensor = describe(data, "a constant", Role.OPERAND)
             # Only the graph's own constants are worth packing.
             role = Role.CONSTANT if value.is_constant else Role.OPERAND
-            self.placed[value] = Placed(
-                tensor.info, Buffer(role, 0, array_of(data)), 0, tensor.weak
-            )
-        return self.placed[value]
+            placed[value] = Placed(tensor.info, Buffer(role, 0, array_of(data)), 0, tensor.weak)
+        return placed[value]
 
     def _data(self, value: Value) -> Any:
         return value.data if value.is_constant else self.known[value]
@@ -204,10 +203,9 @@ class Walk:
 
 
 def _new(info: TensorInfo, role: Role, order: Sequence[int] | None) -> Placed:
+    """With no `order`, `info` must be dense."""
     host.require_room(info.nbytes)
-    if order is None:
-        order = memory_order(info.shape, [Tensor(info, Buffer(role))])
-    if (strides := dense_strides(info.shape, info.dtype.itemsize, order)) != info.strides:
+    if order and (strides := dense_strides(info.shape, info.dtype.itemsize, order)) != info.strides:
         info = TensorInfo(info.shape, info.dtype, info.quantization, strides)
     return Placed(info, Buffer(role, info.nbytes))
 

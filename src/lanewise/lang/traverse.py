@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from lanewise.lang.values import Value
@@ -15,16 +15,17 @@ def walk(roots: Iterable[Value], opaque: Callable[[Value], bool] | None = None) 
     """Every node once, operands first. The operands of an `opaque` node are left out."""
     done: dict[Value, None] = {}
     # Iterative, since a user's formula may be deeper than Python's stack.
-    pending = [(root, False) for root in roots][::-1]
-    while pending:
-        node, expanded = pending.pop()
-        if node in done:
-            continue
-        if expanded or not node.operands or (opaque and opaque(node)):
-            done[node] = None
+    path: list[tuple[Value | None, Iterator[Value]]] = [(None, iter(roots))]
+    while path:
+        for node in path[-1][1]:
+            if node not in done:
+                if node.operands and not (opaque and opaque(node)):
+                    path.append((node, iter(node.operands)))
+                    break
+                done[node] = None
         else:
-            pending.append((node, True))
-            pending += [(operand, False) for operand in reversed(node.operands)]
+            if (finished := path.pop()[0]) is not None:
+                done[finished] = None
     return list(done)
 
 
@@ -41,9 +42,9 @@ def rewrite(
 ) -> list[Value]:
     """Rebuild from the leaves up: `given` nodes are replaced, the rest pass through `change`."""
     new = dict(given or {})
-    for node in walk(roots, new.__contains__):
+    for node in walk(roots, new.__contains__ if new else None):
         if node not in new:
-            operands = [new[operand] for operand in node.operands]
+            operands = list(map(new.__getitem__, node.operands))
             same = all(map(operator.is_, operands, node.operands))
             rebuilt = node if same else node.rebuild(operands)
             new[node] = change(rebuilt) if change else rebuilt
@@ -53,5 +54,5 @@ def rewrite(
 def fingerprint(roots: Sequence[Value]) -> Hashable:
     """Equal for expressions of the same structure, whose leaves `walk` then meets in one order."""
     number = {node: index for index, node in enumerate(walk(roots))}
-    nodes = tuple((node.form, *[number[operand] for operand in node.operands]) for node in number)
+    nodes = tuple([(node.form, *map(number.__getitem__, node.operands)) for node in number])
     return nodes, tuple(number[root] for root in roots)

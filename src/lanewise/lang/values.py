@@ -205,6 +205,8 @@ class Apply(Value):
     def rebuild(self, operands: Sequence[Value]) -> Value:
         if self.op is Op.SPREAD:
             return spread(operands[0], self.type.lanes)
+        if all(operand.type.lanes == self.type.lanes for operand in operands):
+            return Apply(self.op, self.type, tuple(operands))
         return lanewise(self.op, self.type, *operands)
 
 
