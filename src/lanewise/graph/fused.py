@@ -1,22 +1,26 @@
-"""Operators made of several. Each refuses shapes and types on which it would differ from them."""
+"""Operators made of several. Each refuses the shapes on which it would differ from them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lanewise.graph.nodes import Kernel
-from lanewise.lang.types import Type
+from lanewise.lang.types import BOOL, Type
 from lanewise.lang.values import Value, as_value
 from lanewise.ops.activations import Epilogue, require_activation
 from lanewise.ops.checks import require_broadcasts
+from lanewise.ops.results import working_type
 from lanewise.patterns.elements import Role
 from lanewise.patterns.tensor import Tensor
 from lanewise.patterns.windows import Contract, Window
 from lanewise.patterns.work import Feed, Work
-from lanewise.tensor.dtypes import Kind
+from lanewise.tensor.dtypes import DType, Kind, as_dtype
 from lanewise.tensor.errors import ConfigurationError
+
+if TYPE_CHECKING:
+    from lanewise.graph.walk import Placed
 
 
 class Step(NamedTuple):
@@ -32,7 +36,7 @@ class Step(NamedTuple):
 class WithEpilogue:
     """`base`, then `steps` before its store. Its own value is at place 0.
 
-    Their operands must be floats of the result's type, and broadcast to its shape.
+    Their operands must broadcast to the result's shape.
     """
 
     base: Kernel
@@ -48,16 +52,16 @@ class WithEpilogue:
 
         def formula(x: Value) -> Value:
             values: dict[int | str, Any] = {name: t.real(x.type) for name, t in extras.items()}
-            values[0] = require_activation(activation)(x)
+            values[0] = _activated(x, activation)
             for place, (_, function, sources, then) in enumerate(self.steps, 1):
                 operands = [values[source] for source in sources]
-                value = as_value(function(*operands), x.type) if function else operands[0]
-                values[place] = require_activation(then)(value)
+                value = function(*operands) if function else operands[0]
+                if not isinstance(value, Value) or value.type == BOOL:
+                    raise ConfigurationError("a step's result is of another type")
+                values[place] = _activated(as_value(value, x.type), then)
             last: Value = values[len(self.steps)]
             return last
 
-        tensors = [tensor for name, tensor in arguments.items() if isinstance(tensor, Tensor)]
-        _require_like_floats([*tensors, *extras.values()])
         work = self.base.define(**arguments, activation=Epilogue.of(formula))
         require_broadcasts(work.results[0].shape, "the result", **extras)
         return work
@@ -75,7 +79,6 @@ class WithScaledInput:
 
     def define(self, **arguments: Any) -> Work:
         x, factor = arguments.pop("x"), arguments.pop("factor")
-        _require_like_floats([x, factor])
         require_broadcasts(x.shape, "x", factor=factor)
         return self.base.define(x=_Scaled(x, factor), **arguments)
 
@@ -127,7 +130,17 @@ def prefixed(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {FIRST + name: value for name, value in arguments.items()}
 
 
-def _require_like_floats(tensors: Sequence[Tensor]) -> None:
-    types = {tensor.dtype for tensor in tensors if not tensor.weak}
-    if len(types) != 1 or types.pop().kind is not Kind.FLOAT or any(t.is_complex for t in tensors):
+def require_like_floats(tensors: Sequence[Placed]) -> None:
+    """Otherwise parts would promote, saturate or round where the whole does not."""
+    types = {tensor.info.dtype for tensor in tensors if not tensor.weak}
+    dtype = as_dtype(types.pop()) if len(types) == 1 else DType.BOOL
+    numbers = {tensor.weak for tensor in tensors if tensor.weak} - {dtype, DType.FLOAT32}
+    if dtype.kind is not Kind.FLOAT or not all(number.is_whole for number in numbers):
         raise ConfigurationError("only floats of one type are fused")
+
+
+def _activated(x: Value, activation: Any) -> Any:
+    epilogue = require_activation(activation)
+    if working_type(*epilogue.parameters).bits > x.type.bits:
+        raise ConfigurationError("an activation's parameter is out of the layer's range")
+    return epilogue(x)

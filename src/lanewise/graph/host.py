@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -17,6 +18,8 @@ from lanewise.tensor.errors import ConfigurationError, shown
 
 # Of one tensor, or of all that a run holds at one time.
 MOST_BYTES = 2**34
+# Only with these options can a result have more elements than its operands' sizes multiplied.
+_ENLARGING = frozenset({"widths", "padding", "stride", "dilation"})
 
 
 def evaluate(
@@ -24,7 +27,8 @@ def evaluate(
 ) -> tuple[Any, ...]:
     function, data = node.function, list(operands.values())
     if isinstance(function, Operator):
-        if np.prod([np.size(array) for array in data], dtype=float) > MOST_BYTES // 16:
+        most = math.prod(extent or 1 for array in data for extent in np.shape(array))
+        if most > MOST_BYTES // 16 or not _ENLARGING.isdisjoint(options):
             tensors = {
                 name: describe(array, name, Role.OPERAND) for name, array in operands.items()
             }

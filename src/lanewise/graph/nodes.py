@@ -71,7 +71,8 @@ Function: TypeAlias = Kernel | View | Measure | Compute | Join
 class Node:
     """An option may be a `Value`, which is then worked out when a size is planned.
 
-    A fused node stands for its `parts`, which run instead on shapes or types that it refuses.
+    A fused node stands for its `parts`. They run instead unless all its `tensors` are floats of one
+    type, and on any shapes that it refuses.
     """
 
     function: Function
@@ -95,6 +96,13 @@ class Node:
         inner = {result for part in self.parts for result in part.results}
         outer = [value for part in self.parts for value in part.inputs if value not in inner]
         return list(dict.fromkeys([*self.operands.values(), *self.settings, *outer]))
+
+    @cached_property
+    def tensors(self) -> list[Value]:
+        """Its operands, or its parts', among which are the constants that fusing did away with."""
+        inner = {result for part in self.parts for result in part.results}
+        outer = [value for part in self.parts for value in part.tensors if value not in inner]
+        return list(dict.fromkeys(outer if self.parts else self.operands.values()))
 
 
 class Net:

@@ -8,9 +8,11 @@ from lanewise.backends.cpu.native.launcher import Scratch
 from lanewise.backends.cpu.native.results import allocate
 from lanewise.backends.cpu.procedure import Packings
 from lanewise.backends.cpu.sequence import CallSequence
+from lanewise.backends.planning.arena import plan_arena
 from lanewise.graph import host
 from lanewise.graph.walk import Walk
 from lanewise.ops.movement import Guarded
+from lanewise.patterns.elements import Role
 from lanewise.tensor.errors import ConfigurationError
 from lanewise.tensor.intake import Array
 
@@ -27,6 +29,7 @@ class Plan:
         self.calls, self._flags = walk.calls, walk.flags
         self.outputs = [output.info for output in walk.outputs]
         results = [*walk.outputs, *(flag for _, flag in walk.flags)]
+        _require_room_for_tensors(walk)
         self.sequence = CallSequence(
             [
                 (c.kind.procedure(threads), [(t.buffer, t.offset) for t in c.tensors])
@@ -58,3 +61,10 @@ class Plan:
                 assert isinstance(node.function, Guarded)
                 raise host.blame(node, ConfigurationError(node.function.fault))
         return results
+
+
+def _require_room_for_tensors(walk: Walk) -> None:
+    """Ahead of scheduling, which takes seconds for tensors so large."""
+    uses = [[t.buffer for t in c.tensors if t.buffer.role is Role.SCRATCH] for c in walk.calls]
+    if sum(buffer.nbytes for use in uses for buffer in use) > host.MOST_BYTES:
+        host.require_room(plan_arena(uses, 1)[1])

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lanewise.graph import host
+from lanewise.graph.fused import require_like_floats
 from lanewise.graph.kinds import Kind, Kinds
 from lanewise.graph.nodes import Compute, Join, Kernel, Measure, Net, Node, Value, View, as_option
 from lanewise.ops.movement import Guarded, cast
@@ -94,6 +95,8 @@ class Walk:
 
     def _place(self, node: Node) -> None:
         function, values = node.function, node.operands.values()
+        if node.parts:
+            require_like_floats([self.tensor(value) for value in node.tensors])
         options = {
             name: as_option(self._data(option)) if isinstance(option, Value) else option
             for name, option in node.options.items()
@@ -192,7 +195,8 @@ class Walk:
         is_own = (
             producer and not isinstance(producer.function, View) and x.buffer.role is Role.RESULT
         )
-        if is_own and all(x.buffer is not other.buffer for other in self.outputs):
+        taken = *self.outputs, *(flag for _, flag in self.flags)
+        if is_own and all(x.buffer is not other.buffer for other in taken):
             return x
         return self._copy(Node(cast, {}, name=producer.name if producer else "output"), x, dense)
 

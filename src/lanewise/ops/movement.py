@@ -92,8 +92,11 @@ def pad(
     """As `numpy.pad`, with a (before, after) for each axis. The constant `value` defaults to 0."""
     require_not_complex(x=x, value=value)
     mode = require_name("mode", mode, _PAD_MODES)
-    pairs = [pair for pair in widths if len(pair) == 2] if isinstance(widths, tuple) else []
-    if len(pairs) != x.rank or any(require_integer("widths", n) < 0 for p in pairs for n in p):
+    are_pairs = isinstance(widths, tuple) and all(
+        isinstance(pair, tuple) and len(pair) == 2 for pair in widths
+    )
+    pairs = [[require_integer("widths", n) for n in pair] for pair in widths] if are_pairs else []
+    if not are_pairs or len(pairs) != x.rank or any(min(pair) < 0 for pair in pairs):
         raise refusal("widths", widths, f"a (before, after) from 0 up for each of {x.rank} axes")
     if x.quantization or (value and math.prod(value.shape) != 1):
         raise ConfigurationError("x must not be quantized, and value must be one number")
@@ -101,6 +104,8 @@ def pad(
     if mode != "constant" and 0 in x.shape and 0 not in shape:
         raise ConfigurationError(f"x of shape {x.shape} has nothing to extend in mode {mode}")
     result = result_for([x], shape, x.dtype, out=out, order=memory_order(x.shape, [x]))
+    if 0 in shape:
+        mode = "constant"  # An empty axis has no period.
     if value is None:
         filling = result.store(Literal(F64, 0))
     else:

@@ -19,14 +19,15 @@ from lanewise.ops.arithmetic import add, divide, multiply
 from lanewise.ops.attention import attention
 from lanewise.ops.matmul import matmul
 from lanewise.ops.softmax import softmax
-from lanewise.tensor.info import TensorInfo
+from lanewise.tensor.info import Quantized, TensorInfo
 
 _FACTORS = "query factor", "key factor", "factor"
 
 
 def _number(name: str) -> Piece:
     def match(net: Net, value: Value, found: Match) -> Iterator[Match]:
-        if np.size(value.data) == 1 if value.is_constant else value in net.of_shapes:
+        is_real = isinstance(value.data, int | float | np.ndarray) and np.isrealobj(value.data)
+        if (is_real and np.size(value.data) == 1) or value in net.of_shapes:
             yield from found.naming(name, value)
 
     return match
@@ -40,7 +41,7 @@ _PRODUCT = made_by(
     matmul, _maybe_scaled("query", "query factor"), _maybe_scaled("key", "key factor")
 )
 _SCORES = one_of(made_by(divide, _PRODUCT, _number("divisor")), _maybe_scaled(_PRODUCT, "factor"))
-_WEIGHTS = made_by(softmax, one_of(made_by(add, _SCORES, "mask"), _SCORES), axis=Named("axis"))
+_WEIGHTS = made_by(softmax, one_of(made_by(add, _SCORES, "mask"), _SCORES), axis=Named("axis", -1))
 _ATTENTION = made_by(matmul, one_of(made_by(nan_to_zero, _WEIGHTS), _WEIGHTS), "value")
 
 
@@ -56,10 +57,14 @@ def _scale(*numbers: Any, powers: tuple[int, ...], rank: int) -> float:
 
 
 @Measure
-def _rank(query: TensorInfo, key: TensorInfo, *masks: TensorInfo, axis: Any) -> int:
-    """Of the scores. It is -1 unless softmax is along their last axis, and any mask is floats."""
-    rank = max(len(query.shape), len(key.shape))
-    return rank if axis in (-1, rank - 1) and all(m.dtype == query.dtype for m in masks) else -1
+def _rank(value: TensorInfo, *terms: TensorInfo, axis: Any) -> int:
+    """Of the scores that `terms` make. It is -1 unless softmax is along their last axis."""
+    try:  # Attention would share heads that the pieces refuse.
+        np.broadcast_shapes(*(tensor.shape[:-2] for tensor in (value, *terms)))
+    except ValueError:
+        return -1
+    rank = max(len(term.shape) for term in terms)
+    return rank if axis in (-1, rank - 1) else -1
 
 
 def recognise_attention(net: Net) -> Net:
@@ -67,7 +72,9 @@ def recognise_attention(net: Net) -> Net:
 
 
 def _attention(found: Match) -> list[Node]:
-    measured = [found[name] for name in ("query", "key", "mask") if found[name]]
+    if isinstance(found["key"].data, Quantized):  # Scales per channel cannot be transposed.
+        return []
+    measured = [found[name] for name in ("value", "query", "key", "mask") if found[name]]
     rank = Node(_rank, {str(n): value for n, value in enumerate(measured)}, {"axis": found["axis"]})
     numbers = {name: found[name] for name in (*_FACTORS, "divisor") if found[name]} or {
         "one": Value(1.0)

@@ -1,8 +1,8 @@
 """Folds a batch norm into the weights of the layer before it.
 
-All their parameters must be constant floats, and nothing else may use the layer's result. Where a
-mean dwarfs its deviation, folding would cancel the result's digits, so the subtraction stays, as
-element-wise steps for the layer's epilogue.
+All their parameters must be constant floats, with weights of 32 bits or more, and nothing else may
+use the layer's result. Where a mean dwarfs its deviation, folding would cancel the result's digits,
+so the subtraction stays, as element-wise steps for the layer's epilogue.
 """
 
 from __future__ import annotations
@@ -38,6 +38,8 @@ def _folded(net: Net, norm: Node) -> list[Node]:
         name: v.data for name, v in {**layer.operands, **norm.operands}.items() if name != "x"
     }
     if not all(isinstance(t, np.ndarray) and t.dtype.kind == "f" for t in tensors.values()):
+        return []
+    if tensors["weights"].itemsize < 4:  # Scaling them would round again, or overflow.
         return []
     options = {"epsilon": norm.options["epsilon"], "layout": layout}
     if layer.function in TRANSPOSED:

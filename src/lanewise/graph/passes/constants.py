@@ -10,7 +10,8 @@ from dataclasses import replace
 from typing import Any
 
 from lanewise.graph import host
-from lanewise.graph.nodes import Net, Node, Value, as_option
+from lanewise.graph.nodes import Join, Net, Node, Value, View, as_option
+from lanewise.tensor.info import Quantized
 
 # Small constants that are equal count as one, so that the nodes that use them can.
 _COMPARED_BYTES = 64
@@ -26,7 +27,7 @@ def fold_constants(net: Net, given: Mapping[Value, Value] | None = None) -> Net:
         operands = {name: new.get(value, value) for name, value in node.operands.items()}
         options = {name: _option(option, new) for name, option in node.options.items()}
         node = replace(node, operands=operands, options=options)
-        if all(value.is_constant for value in node.inputs):
+        if all(value.is_constant for value in node.inputs) and not _rearranges_quantized(node):
             with host.blaming(node):
                 results = host.evaluate(node, {n: v.data for n, v in operands.items()}, options)
             new.update(zip(node.results, map(Value, results), strict=True))
@@ -41,6 +42,12 @@ def fold_constants(net: Net, given: Mapping[Value, Value] | None = None) -> Net:
         else:
             new.update(zip(node.results, same.results, strict=True))
     return Net(nodes, [new.get(value, value) for value in net.outputs])
+
+
+def _rearranges_quantized(node: Node) -> bool:
+    """NumPy would drop the quantization, so that is left to the plan."""
+    is_quantized = any(isinstance(value.data, Quantized) for value in node.operands.values())
+    return is_quantized and isinstance(node.function, View | Join)
 
 
 def _option(option: Any, new: Mapping[Value, Value]) -> Any:

@@ -39,27 +39,29 @@ Piece: TypeAlias = Callable[[Net, Value, Match], Iterator[Match]] | str | float
 
 @dataclass(frozen=True)
 class Named:
-    """An option that may be anything."""
+    """An option that may be anything. With a `default`, it may be left out."""
 
     name: str
+    default: Any = None
 
 
 def made_by(function: Function, *operands: Piece, **options: Any) -> Piece:
     """The result of a node with just these operands and options. Sums and products commute."""
 
+    defaults = {n: o.default for n, o in options.items() if isinstance(o, Named) and o.default}
+
     def match(net: Net, value: Value, found: Match) -> Iterator[Match]:
         node = net.producers.get(value)
         if not node or node.function is not function or len(node.operands) != len(operands):
             return
-        if node.options.keys() - IDLE_OPTIONS != options.keys():
+        given = {**defaults, **node.options}
+        if given.keys() - IDLE_OPTIONS != options.keys():
             return
         matches: Iterable[Match] = [Match(found.names, found.nodes | {node})]
         for name, wanted in options.items():
             if isinstance(wanted, Named):
-                matches = [
-                    m for each in matches for m in each.naming(wanted.name, node.options[name])
-                ]
-            elif wanted != node.options[name]:
+                matches = [m for each in matches for m in each.naming(wanted.name, given[name])]
+            elif wanted != given[name]:
                 return
         values = list(node.operands.values())
         for each in matches:
