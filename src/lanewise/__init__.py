@@ -1,5 +1,7 @@
 """Fast machine-learning operators, written in Python and compiled at run time."""
 
+import typing as _typing
+
 from lanewise import math
 from lanewise.backends.cpu.native.pool import get_threads, set_threads
 from lanewise.graph.graph import Graph, Symbol
@@ -37,6 +39,19 @@ from lanewise.tensor.info import Constant, Quantized, TensorInfo
 from lanewise.tensor.quantization import Quantization
 
 __version__ = "0.1.0"
+
+
+def load(
+    source: _typing.Any,
+    device: str = "cpu",
+    threads: int | None = None,
+    precision: str = "float32",
+) -> Model:
+    """The model in an ONNX file, given as a path, as bytes or as an `onnx.ModelProto`."""
+    from lanewise.onnx import loading  # The onnx package is optional, and slow to import.
+
+    return loading.load(source, device, threads, precision)
+
 
 __all__ = [
     "Activation",
@@ -83,6 +98,7 @@ __all__ = [
     "instance_norm",
     "l2_normalize",
     "layer_norm",
+    "load",
     "log_softmax",
     "math",
     "matmul",

@@ -15,3 +15,105 @@ def erf(x: Value) -> Value:
 @elementwise
 def nan_to_zero(x: Value) -> Value:
     return math.where(x == x, x, 0)
+
+
+@elementwise
+def exp(x: Value) -> Value:
+    return math.exp(x)
+
+
+@elementwise
+def expm1(x: Value) -> Value:
+    return math.expm1(x)
+
+
+@elementwise
+def log(x: Value) -> Value:
+    return math.log(x)
+
+
+@elementwise
+def log1p(x: Value) -> Value:
+    return math.log1p(x)
+
+
+@elementwise
+def floor(x: Value) -> Value:
+    return math.floor(x)
+
+
+@elementwise
+def ceil(x: Value) -> Value:
+    return math.ceil(x)
+
+
+@elementwise
+def round_even(x: Value) -> Value:
+    return math.round(x)
+
+
+@elementwise
+def negate(x: Value) -> Value:
+    return -x
+
+
+@elementwise
+def sign(x: Value) -> Value:
+    return math.where(x > 0, 1, math.where(x < 0, -1, x))
+
+
+@elementwise
+def power(x: Value, exponent: Value) -> Value:
+    return x**exponent
+
+
+@elementwise
+def cube(x: Value) -> Value:
+    return x * x * x
+
+
+@elementwise
+def softsign(x: Value) -> Value:
+    return x / (1 + abs(x))
+
+
+@elementwise
+def sloped_sigmoid(x: Value, alpha: Value, beta: Value) -> Value:
+    return math.clip(x * alpha + beta, 0, 1)
+
+
+@elementwise
+def prelu(x: Value, slope: Value) -> Value:
+    return math.where(x < 0, x * slope, x)
+
+
+@elementwise
+def selu(x: Value, alpha: Value, gamma: Value) -> Value:
+    return gamma * math.where(x > 0, x, alpha * math.expm1(x))
+
+
+@elementwise
+def thresholded_relu(x: Value, alpha: Value) -> Value:
+    return math.where(x > alpha, x, 0)
+
+
+@elementwise
+def tanh_gelu(x: Value) -> Value:
+    """0.5 * (1 + tanh(u)) is sigmoid(2 * u), and the factor is 2 * sqrt(2 / pi)."""
+    return x * math.sigmoid(x * (1 + 0.044715 * x * x) * 1.5957691216057308)
+
+
+@elementwise
+def damped(x: Value, energy: Value, bias: Value, alpha: Value, beta: Value) -> Value:
+    """Local response normalization, given the mean square of the neighbours."""
+    return x * math.exp(-beta * math.log(bias + alpha * energy))
+
+
+@elementwise
+def finite_or_zero(x: Value) -> Value:
+    return math.where(x - x == 0, x, 0)
+
+
+@elementwise
+def share_of(x: Value, total: Value) -> Value:
+    return math.where(total == 0, 0, x / total)

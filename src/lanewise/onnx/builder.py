@@ -1,0 +1,84 @@
+"""A graph that knows, as it grows, what is constant and many of the ranks."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+
+from lanewise.graph import host, views
+from lanewise.graph.graph import Graph
+from lanewise.graph.nodes import Function, Node, Value, as_option
+from lanewise.ops import logic
+from lanewise.ops.activations import activate
+from lanewise.ops.arithmetic import add, divide, multiply, subtract
+from lanewise.ops.elementwise import Elementwise
+from lanewise.ops.matmul import matmul
+from lanewise.ops.movement import cast
+from lanewise.runtime.operator import Operator
+
+_BROADCASTING = add, subtract, multiply, divide, activate, cast
+_CHOOSING = logic.compare, logic.extreme, logic.where
+
+
+class Builder(Graph):
+    """Exporters often compute what a lowering must see, such as axes or an exponent."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.producers: dict[Value, Node] = {}
+        self.ranks: dict[Value, int] = {}
+        self._constant_bytes = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        """A model's symbols lead back here, and must not keep weights that it has replaced."""
+        vars(self).clear()
+
+    def reserve(self, count: int) -> None:
+        """Count the bytes of a constant against the limit for all of them."""
+        host.require_room(self._constant_bytes + count)
+        self._constant_bytes += count
+
+    def rank(self, value: Value) -> int | None:
+        return np.ndim(value.data) if value.is_constant else self.ranks.get(value)
+
+    def apply(self, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+        operands = function.signature.operands if isinstance(function, Operator) else ()
+        plain = {
+            name: as_option(value.data)
+            for name, value in kwargs.items()
+            if isinstance(value, Value) and value.is_constant and name not in operands
+        }
+        results = super().apply(function, *args, **kwargs | plain)
+        node = self._nodes[-1]
+        if all(value.is_constant for value in node.inputs):
+            self._evaluate(self._nodes.pop())
+        else:
+            self.producers[node.result] = node
+            if (rank := self._rank_made_by(node)) is not None:
+                self.ranks[node.result] = rank
+        return results
+
+    def _evaluate(self, node: Node) -> None:
+        operands = {name: value.data for name, value in node.operands.items()}
+        results = host.evaluate(node, operands, node.options)
+        for value, data in zip(node.results, results, strict=True):
+            value.data = data
+            if isinstance(data, np.ndarray) and not any(
+                np.may_share_memory(data, operand) for operand in operands.values()
+            ):
+                self.reserve(data.nbytes)
+
+    def _rank_made_by(self, node: Node) -> int | None:
+        function = node.function
+        if function is views.transpose and isinstance(axes := node.options["axes"], tuple):
+            return len(axes)
+        ranks = [rank for x in node.operands.values() if (rank := self.rank(x)) is not None]
+        if len(ranks) < len(node.operands):
+            return None
+        if function in (*_BROADCASTING, *_CHOOSING) or isinstance(function, Elementwise):
+            return max(ranks)
+        return max(ranks) if function is matmul and min(ranks) > 1 else None

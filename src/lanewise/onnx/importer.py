@@ -1,0 +1,229 @@
+"""Lowers each node of a model into a graph, with functions expanded in place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto, TypeProto, defs, helper
+
+from lanewise.graph.graph import Symbol
+from lanewise.onnx import operators  # noqa: F401  (Fills the registry.)
+from lanewise.onnx.builder import Builder
+from lanewise.onnx.functions import body_of, has_body
+from lanewise.onnx.ordering import in_running_order, label_of
+from lanewise.onnx.problems import Problems
+from lanewise.onnx.registry import OLDEST_OPSET, Context, Lowering, lowering_for
+from lanewise.onnx.schemas import Schema, schema_for
+from lanewise.onnx.tensors import Reader, Type, declared_shape, declared_type
+from lanewise.tensor.errors import ModelError, shown
+
+MOST_NESTING, MOST_NODES = 32, 100_000
+
+
+class Edge(NamedTuple):
+    symbol: Symbol
+    dtype: Type | None  # None after a refusal, when the rest is only searched for more.
+
+
+class Scope(NamedTuple):
+    """The main graph, or one call of a function."""
+
+    opset: int
+    edges: dict[str, Edge | None]  # None is an optional input that the call left out.
+    attributes: Mapping[str, AttributeProto]
+    label: str = ""
+    depth: int = 0
+
+
+class _Fatal(Exception):
+    """Past a limit, going on to look for more problems would take too long."""
+
+
+class Importer:
+    def __init__(self, model: ModelProto, graph: Builder, reader: Reader) -> None:
+        self._model, self._graph, self._reader = model, graph, reader
+        self._functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
+        self._problems, self._count = Problems(), 0
+        self._unknown = Edge(Symbol(graph), None)
+
+    def run(self) -> None:
+        graph = self._model.graph
+        if not graph.output:
+            raise ModelError("the file is truncated or not an ONNX model: it has no outputs")
+        scope = Scope(_opset(self._model.opset_import, None), self._inputs(), {})
+        try:
+            self._lower_all(graph.node, scope)
+        except (_Fatal, ModelError) as error:
+            self._problems.report(str(error))
+        for value in {value.name: value for value in graph.output}.values():
+            with self._problems.noting("output", value.name):
+                if not (edge := scope.edges.get(value.name)):
+                    raise ModelError("nothing defines it")
+                dtype = declared_type(value)
+                if dtype is not None and edge.dtype is not None and dtype != edge.dtype:
+                    raise ModelError(f"it is {edge.dtype}, but is declared to be {dtype}")
+                self._graph.output(value.name, edge.symbol, declared_shape(value), edge.dtype)
+        self._problems.report()
+
+    def _inputs(self) -> dict[str, Edge | None]:
+        graph, edges = self._model.graph, dict[str, Edge | None]()
+        for tensor in graph.initializer:
+            with self._problems.noting("initializer", tensor.name):
+                if tensor.name in edges:
+                    raise ModelError("it is defined twice")
+                edges[tensor.name] = self._unknown
+                array = self._reader.array(tensor)
+                edges[tensor.name] = Edge(Symbol(self._graph, array), array.dtype)
+        for sparse in graph.sparse_initializer:
+            edges[sparse.values.name] = self._unknown
+            with self._problems.noting("initializer", sparse.values.name):
+                raise ModelError("sparse tensors are not supported")
+        for value in [value for value in graph.input if value.name not in edges]:
+            edges[value.name] = self._unknown
+            with self._problems.noting("input", value.name):
+                if (dtype := declared_type(value)) is None:
+                    raise ModelError("it has no type")
+                symbol = self._graph.input(value.name, shape := declared_shape(value), dtype)
+                edges[value.name] = Edge(symbol, dtype)
+                if shape is not None:
+                    self._graph.ranks[symbol] = len(shape)
+        return edges
+
+    def _lower_all(self, nodes: Iterable[NodeProto], scope: Scope) -> None:
+        for node in in_running_order(nodes, scope.edges):
+            self._count_node()
+            label = f"{scope.label}/{label_of(node)}" if scope.label else label_of(node)
+            results: Sequence[Edge | None] = [self._unknown] * len(node.output)
+            with self._problems.noting(f"{shown(node.op_type)} node", label):
+                results = self._lower(node, scope, label) or results
+            scope.edges.update(pair for pair in zip(node.output, results, strict=False) if pair[0])
+
+    def _count_node(self) -> None:
+        self._count += 1
+        if self._count > MOST_NODES:
+            raise _Fatal(f"it has over {MOST_NODES} nodes, once its functions are expanded")
+
+    def _lower(self, node: NodeProto, scope: Scope, label: str) -> Sequence[Edge | None] | None:
+        inputs = [scope.edges[name] if name else None for name in node.input]
+        attributes = _attributes(node, scope)
+        if function := self._functions.get((_domain(node.domain), node.op_type, node.overload)):
+            return self._call(function, node, inputs, attributes, scope, label)
+        if not (schema := self._supported(node, scope.opset)):
+            return None
+        given = [name if edge else "" for name, edge in zip(node.input, inputs, strict=True)]
+        while inputs and not inputs[-1]:
+            del inputs[-1], given[-1]
+        node = NodeProto(op_type=node.op_type, input=given, output=node.output)
+        schema.check(node, attributes)
+        if any(edge and edge.dtype is None for edge in inputs):
+            return None
+        types = [edge.dtype if edge else None for edge in inputs]
+        result_types = schema.result_types(types, len(node.output))
+        if lowering := lowering_for(node.op_type, scope.opset):
+            self._graph.label = label
+            context = Context(self._graph, scope.opset, types, node.output)
+            try:
+                return self._apply(lowering, context, inputs, attributes, result_types)
+            except ModelError:
+                # A lowering may handle only the common forms, and leave the rest to the body.
+                if not has_body(schema):
+                    raise
+        body = body_of(schema, scope.opset, node, attributes, [self._typed(e) for e in inputs])
+        return self._call(body, node, inputs, attributes, scope, label)
+
+    def _supported(self, node: NodeProto, opset: int) -> Schema | None:
+        domain = _domain(node.domain)
+        schema = None if domain else schema_for(node.op_type, opset)
+        if schema and (lowering_for(node.op_type, opset) or has_body(schema)):
+            return schema
+        self._problems.unsupported(domain, node.op_type)
+        for inner in (inner for attribute in node.attribute for inner in attribute.g.node):
+            self._count_node()
+            if (_domain(inner.domain), inner.op_type, inner.overload) not in self._functions:
+                self._supported(inner, opset)
+        return None
+
+    def _apply(
+        self,
+        lowering: Lowering,
+        context: Context,
+        inputs: Sequence[Edge | None],
+        attributes: Mapping[str, AttributeProto],
+        types: Sequence[Type | None],
+    ) -> list[Edge]:
+        values = {name: self._value(attribute) for name, attribute in attributes.items()}
+        symbols = lowering(context, [edge.symbol if edge else None for edge in inputs], values)
+        if any(context.outputs[len(symbols) :]):
+            raise ModelError(f"only its first {len(symbols)} output(s) are supported")
+        known = [context.result_type if dtype is None else dtype for dtype in types]
+        assert all(dtype is not None for dtype in known[: len(symbols)])
+        return list(map(Edge, symbols, known))
+
+    def _call(
+        self,
+        function: FunctionProto,
+        node: NodeProto,
+        inputs: Sequence[Edge | None],
+        attributes: Mapping[str, AttributeProto],
+        scope: Scope,
+        label: str,
+    ) -> list[Edge | None]:
+        if scope.depth == MOST_NESTING:
+            raise _Fatal(f"its functions are recursive, or nest over {MOST_NESTING} deep")
+        names = list(function.input)
+        if len(inputs) > len(names) or len(node.output) > len(function.output):
+            raise ModelError("it has more inputs or outputs than its function")
+        inner = Scope(
+            _opset(function.opset_import, scope.opset),
+            dict.fromkeys(names) | dict(zip(names, inputs, strict=False)),
+            {default.name: default for default in function.attribute_proto} | dict(attributes),
+            scope.label or label,
+            scope.depth + 1,
+        )
+        self._lower_all(function.node, inner)
+        results = [inner.edges.get(name) for name in function.output]
+        if any(name and not edge for name, edge in zip(node.output, results, strict=False)):
+            raise ModelError("its function leaves an output undefined")
+        return results
+
+    def _value(self, attribute: AttributeProto) -> Any:
+        if attribute.type == AttributeProto.TENSOR:
+            return self._reader.array(attribute.t)
+        value = helper.get_attribute_value(attribute)
+        if isinstance(value, bytes):
+            return value.decode(errors="replace")
+        return tuple(value) if isinstance(value, list) else value
+
+    def _typed(self, edge: Edge | None) -> TypeProto:
+        if not edge:
+            return TypeProto()
+        symbol, rank = edge.symbol, self._graph.rank(edge.symbol)
+        shape = symbol.data.shape if symbol.is_constant else None if rank is None else [None] * rank
+        return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(edge.dtype), shape)
+
+
+def _attributes(node: NodeProto, scope: Scope) -> dict[str, AttributeProto]:
+    """One that refers to an attribute which the call does not give is left out."""
+    return {
+        attribute.name: scope.attributes[name] if name else attribute
+        for attribute in node.attribute
+        if not (name := attribute.ref_attr_name) or name in scope.attributes
+    }
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _opset(imports: Sequence[Any], default: int | None) -> int:
+    newest = defs.onnx_opset_version()
+    # A model may use other domains alone, and they have no bearing on this one.
+    version = next((i.version for i in imports if not _domain(i.domain)), default)
+    if version is None and imports:
+        return int(newest)
+    if version is None:
+        raise ModelError("the file is truncated or inconsistent: it names no opset")
+    if not OLDEST_OPSET <= version <= newest:
+        raise ModelError(f"opset {version} is not supported; only {OLDEST_OPSET} to {newest} are")
+    return int(version)

@@ -1,0 +1,16 @@
+"""The lowerings, by family. Importing a module registers its own."""
+
+from lanewise.onnx.operators import (  # noqa: F401
+    activations,
+    arithmetic,
+    attention,
+    constants,
+    convolution,
+    logic,
+    norms,
+    pooling,
+    products,
+    reductions,
+    shapes,
+    slicing,
+)

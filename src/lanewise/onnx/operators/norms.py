@@ -1,0 +1,177 @@
+"""Normalizations, and softmax."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from numpy.lib.array_utils import normalize_axis_index
+from onnx import TensorProto
+
+from lanewise.graph import formulas, views
+from lanewise.graph.graph import Symbol
+from lanewise.graph.nodes import Measure, View
+from lanewise.onnx.registry import Context, lowers
+from lanewise.ops.activations import activate
+from lanewise.ops.batch_norm import batch_norm
+from lanewise.ops.movement import cast
+from lanewise.ops.norms import group_norm, instance_norm, layer_norm, rms_norm
+from lanewise.ops.pooling import pool1d
+from lanewise.ops.reduce import reduce
+from lanewise.ops.softmax import log_softmax, softmax
+from lanewise.runtime.operator import Operator
+from lanewise.tensor.errors import ModelError, refusal
+from lanewise.tensor.info import TensorInfo
+from lanewise.tensor.intake import Array
+
+
+@lowers("BatchNormalization")
+def _batch_normalization(
+    node: Context,
+    x: Symbol,
+    gamma: Symbol,
+    beta: Symbol,
+    mean: Symbol,
+    var: Symbol,
+    *,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    spatial: int = 1,
+    training_mode: int = 0,
+) -> Any:
+    if training_mode or not spatial:
+        raise ModelError("training, and statistics for each pixel, are not supported")
+    return batch_norm(x, mean, var, epsilon=epsilon, gamma=gamma, beta=beta)
+
+
+@lowers("InstanceNormalization")
+def _instance_normalization(
+    node: Context, x: Symbol, gamma: Symbol, beta: Symbol, *, epsilon: float = 1e-5
+) -> Any:
+    return instance_norm(x, gamma=gamma, beta=beta, epsilon=epsilon)
+
+
+@lowers("GroupNormalization", since=21)
+def _group_normalization(
+    node: Context,
+    x: Symbol,
+    gamma: Symbol,
+    beta: Symbol,
+    *,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> Any:
+    _require_single_precision(stash_type)
+    return group_norm(x, num_groups, gamma=gamma, beta=beta, epsilon=epsilon)
+
+
+@lowers("LayerNormalization")
+def _layer_normalization(
+    node: Context,
+    x: Symbol,
+    gamma: Symbol,
+    beta: Symbol | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> Any:
+    node.require_one_output()
+    _require_single_precision(stash_type)
+    axes = _axes_from(node, x, axis)
+    if axes == -1 and _is_vector(gamma) and (not beta or _is_vector(beta)):
+        return layer_norm(x, axes, gamma=gamma, beta=beta, epsilon=epsilon)
+    scaled = layer_norm(x, axes, epsilon=epsilon) * gamma
+    return scaled + beta if beta else scaled
+
+
+@lowers("RMSNormalization")
+def _rms_normalization(
+    node: Context,
+    x: Symbol,
+    gamma: Symbol,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> Any:
+    _require_single_precision(stash_type)
+    axes = _axes_from(node, x, axis)
+    if axes == -1 and _is_vector(gamma):
+        result = rms_norm(x, axes, gamma=gamma, epsilon=epsilon)
+    else:
+        result = rms_norm(x, axes, epsilon=epsilon) * gamma
+    return result if node.types[1] == node.dtype else cast(result, node.types[1])
+
+
+@lowers("LpNormalization")
+def _lp_normalization(node: Context, x: Symbol, *, axis: int = -1, p: int = 2) -> Any:
+    if p not in (1, 2):
+        raise refusal("p", p, "1 or 2")
+    magnitudes, op = (activate(x, "abs"), "sum") if p == 1 else (x, "sum_square")
+    total = reduce(magnitudes, op, axis, keepdims=True)
+    return formulas.share_of(x, total if p == 1 else activate(total, "sqrt"))
+
+
+@lowers("LRN")
+def _lrn(
+    node: Context,
+    x: Symbol,
+    *,
+    size: int,
+    alpha: float = 0.0001,
+    beta: float = 0.75,
+    bias: float = 1.0,
+) -> Any:
+    # A pooling slides over the channels, and takes the pixels for its own.
+    energy = pool1d(
+        node.apply(_with_flat_pixels, activate(x, "square")), "mean", size, stride=1,
+        padding=((size - 1) // 2, size // 2), layout="NHWC", count_padding=True,
+    )  # fmt: skip
+    return formulas.damped(x, energy.reshape(node.apply(views.shape, x)), bias, alpha, beta)
+
+
+@View
+def _with_flat_pixels(x: Array) -> Array:
+    return x.reshape((*x.shape[:2], math.prod(x.shape[2:])), copy=False)
+
+
+def _register_softmax(name: str, operator: Operator) -> None:
+    @lowers(name)
+    def over_every_later_axis(node: Context, x: Symbol, *, axis: int = 1) -> Any:
+        return operator(x, axis=_axes_from(node, x, axis))
+
+    @lowers(name, since=13)
+    def over_one_axis(node: Context, x: Symbol, *, axis: int = -1) -> Any:
+        return operator(x, axis=axis)
+
+
+_register_softmax("Softmax", softmax)
+_register_softmax("LogSoftmax", log_softmax)
+
+
+def _axes_from(node: Context, x: Symbol, first: int) -> Any:
+    """Plain numbers if they can be known now, as the passes need them to be."""
+    rank = -first if -8 <= first < 0 else node.graph.rank(x)
+    return node.apply(_later_axes, x, first=first) if rank is None else _counted(first, rank)
+
+
+@Measure
+def _later_axes(x: TensorInfo, first: int) -> int | tuple[int, ...]:
+    return _counted(first, len(x.shape))
+
+
+def _counted(first: int, rank: int) -> int | tuple[int, ...]:
+    start = normalize_axis_index(first, rank) - rank
+    return -1 if start == -1 else tuple(range(start, 0))
+
+
+def _is_vector(x: Symbol) -> bool:
+    """With one number for each element of a row. Any other shape has to broadcast."""
+    return x.is_constant and x.data.ndim == 1 and x.data.size > 1
+
+
+def _require_single_precision(stash_type: int) -> None:
+    if stash_type != TensorProto.FLOAT:
+        raise ModelError(f"a stash_type of {stash_type} is not supported")
