@@ -2,13 +2,17 @@
 # ARGS is passed on: `make test ARGS="-k reduce"`, `make bench ARGS="--help"`.
 
 PYTHON ?= python3
+MODELS ?= build/models
 PARALLEL = --numprocesses=auto --maxprocesses=8 --dist=worksteal
 
-.PHONY: demo test test-gpu check-cuda lint bench clean
+.PHONY: demo classify search test test-gpu test-models check-cuda lint models bench clean
 .PRECIOUS: .venv-%/ready
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py
+
+classify search: .venv-examples/ready
+	.venv-examples/bin/python examples/$@.py $(ARGS)
 
 test: .venv-test/ready
 	.venv-test/bin/pytest $(PARALLEL) $(ARGS)
@@ -18,6 +22,9 @@ test-gpu: .venv-gpu/ready
 	.venv-gpu/bin/pytest $(PARALLEL) --device=opencl $(ARGS) \
 		tests/backends/gpu tests/conformance tests/ops/test_hard_cases.py
 
+test-models: models
+	MODELS=$(MODELS) .venv-bench/bin/pytest -m torch $(ARGS) tests/models
+
 check-cuda:
 	tools/check-cuda $(ARGS)
 
@@ -26,6 +33,9 @@ lint: .venv-lint/ready
 	.venv-lint/bin/ruff format --check .
 	.venv-lint/bin/mypy
 	.venv-lint/bin/lint-imports
+
+models: .venv-bench/ready
+	.venv-bench/bin/python tools/export_models.py $(MODELS)
 
 bench: .venv-bench/ready
 	.venv-bench/bin/lanewise bench $(ARGS)
@@ -40,10 +50,12 @@ clean:
 	touch $@
 
 # OpenVINO's only dependency beyond NumPy is its telemetry, which --no-deps leaves out.
+# It also leaves out timm's torchvision: see tools/export_models.py.
 .venv-bench/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --editable ".[torch]" onnx onnxruntime opencv-python-headless
-	$(@D)/bin/pip install --quiet --no-deps openvino
+	$(@D)/bin/pip install --quiet --editable ".[torch,models,onnx]" \
+		onnxruntime opencv-python-headless pillow pytest pyyaml
+	$(@D)/bin/pip install --quiet --no-deps openvino timm==1.1.0
 	touch $@
 
 .venv-gpu/ready: pyproject.toml

@@ -1,5 +1,4 @@
 import json
-from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
@@ -9,13 +8,6 @@ import lanewise as lw
 from lanewise.cli import app
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "custom_fixture.py"
-
-
-@pytest.fixture(autouse=True)
-def _restore_threads() -> Iterator[None]:
-    threads = lw.get_threads()
-    yield
-    lw.set_threads(threads)
 
 
 @pytest.fixture

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import os
 import platform
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -13,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import lanewise as lw
+from lanewise.bench.files import write_json
 from lanewise.bench.fixture import Fixture
 from lanewise.bench.fusions import Comparison, compare
 from lanewise.bench.peers import Peer
@@ -90,16 +89,9 @@ class Report:
 
     @property
     def versions(self) -> dict[str, str]:
-        return {
-            "Lanewise": lw.__version__,
-            "Python": platform.python_version(),
-            "llvmlite": metadata.version("llvmlite"),
-            "NumPy": np.__version__,
-            **{peer.title: peer.version for peer in self.peers},
-        }
+        return versions(self.peers)
 
     def write_json(self, path: Path) -> None:
-        """Replace `path` in one step, so that a reader never finds half a report."""
         document = {
             "machine": asdict(self.machine),
             "device": self.venue.name,
@@ -111,12 +103,17 @@ class Report:
             "fusions": [asdict(comparison) for comparison in self.fusions],
             "rows": [_describe(row) for row in self.rows],
         }
-        partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-        try:
-            partial.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        write_json(path, document)
+
+
+def versions(peers: Sequence[Peer]) -> dict[str, str]:
+    return {
+        "Lanewise": lw.__version__,
+        "Python": platform.python_version(),
+        "llvmlite": metadata.version("llvmlite"),
+        "NumPy": np.__version__,
+        **{peer.title: peer.version for peer in peers},
+    }
 
 
 def _describe(row: RowResult) -> dict[str, object]:

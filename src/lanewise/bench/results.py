@@ -77,12 +77,12 @@ class RowResult:
 
     def best_of(self, library: str) -> Outcome:
         """A peer's fastest right way or, if it has none, its first."""
-        return _fastest(outcome for outcome in self.peers if outcome.library == library)
+        return fastest(outcome for outcome in self.peers if outcome.library == library)
 
     @property
     def best_peer(self) -> Outcome | None:
         right = [outcome for outcome in self.peers if outcome.status is Status.OK]
-        return _fastest(right) if right else None
+        return fastest(right) if right else None
 
     @property
     def configured_ratio(self) -> float | None:
@@ -111,5 +111,10 @@ class RowResult:
         return self.flops_per_second / self.arithmetic.peak_flops_per_second
 
 
-def _fastest(outcomes: Iterable[Outcome]) -> Outcome:
+def fastest(outcomes: Iterable[Outcome]) -> Outcome:
     return min(outcomes, key=lambda outcome: outcome.seconds or math.inf)
+
+
+def failure(library: str, way: str, error: Exception) -> Outcome:
+    problem = " ".join(f"{type(error).__name__}: {error}".split())
+    return Outcome(library, way, Status.FAILED, problem=problem)

@@ -15,7 +15,7 @@ from lanewise.bench.fixture import Fixture
 from lanewise.bench.interference import InterferenceMeter
 from lanewise.bench.invocation import Invocation
 from lanewise.bench.peers import Peer
-from lanewise.bench.results import Arithmetic, Bandwidth, Outcome, RowResult, Status
+from lanewise.bench.results import Arithmetic, Bandwidth, Outcome, RowResult, Status, failure
 from lanewise.bench.timing import Schedule, race, wait_for_idle_threads
 from lanewise.bench.venue import HOST, Venue
 
@@ -110,7 +110,7 @@ class _Judge:
             for offer in peer.offers(self._fixture):
                 entries.append(self.admit(peer.title, offer.name, offer.build))
         except Exception as error:
-            entries.append(_failure(peer.title, "", error))
+            entries.append(_Entry(failure(peer.title, "", error)))
         return entries or [_Entry(Outcome(peer.title, "", Status.MISSING))]
 
     def admit(self, library: str, name: str, build: Callable[[], Way]) -> _Entry:
@@ -120,12 +120,7 @@ class _Judge:
             way = build()
             problem = mismatch(way.result(self._fixture.sync), self._expected)
         except Exception as error:  # each library refuses with errors of its own
-            return _failure(library, name, error)
+            return _Entry(failure(library, name, error))
         if problem:
             return _Entry(Outcome(library, name, Status.WRONG, problem=problem))
         return _Entry(Outcome(library, name, Status.OK), way)
-
-
-def _failure(library: str, name: str, error: Exception) -> _Entry:
-    problem = " ".join(f"{type(error).__name__}: {error}".split())
-    return _Entry(Outcome(library, name, Status.FAILED, problem=problem))

@@ -5,6 +5,8 @@ import typer
 from lanewise.cli.bench import bench
 from lanewise.cli.errors import reporting_errors
 from lanewise.cli.info import info
+from lanewise.cli.profile import profile
+from lanewise.cli.run import run
 
 __all__ = ["app"]
 
@@ -15,4 +17,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(reporting_errors(info))
+app.command()(reporting_errors(run))
+app.command()(reporting_errors(profile))
 app.command()(reporting_errors(bench))

@@ -1,27 +1,43 @@
 """`lanewise bench`."""
 
 import dataclasses
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-from typer import Option
+from typer import Argument, Option
 
 import lanewise as lw
 from lanewise.bench import Band, Fixture, Schedule, measure, sweep
+from lanewise.bench.files import require_writable
+from lanewise.bench.models import steady
 from lanewise.bench.peers import CUDA_PEERS, PEERS, Peer, start_peers
 from lanewise.bench.report import Machine, Report
 from lanewise.bench.results import RowResult
 from lanewise.bench.timing import QUICK
 from lanewise.bench.venue import Venue, find_venue
+from lanewise.cli.bench_models import ModelOptions, bench_models
+from lanewise.cli.inputs import InputOption, ShapeOption
 from lanewise.cli.tables import render
 from lanewise.cli.text import format_bytes, plain_console
 
 
 def bench(
+    models: Annotated[
+        list[Path] | None,
+        Argument(metavar="[MODEL]...", help="ONNX files to time, in place of the operators."),
+    ] = None,
+    shapes: ShapeOption = None,
+    inputs: InputOption = None,
+    startup: Annotated[
+        bool, Option("--startup", help="Also a model's load, first result and peak memory.")
+    ] = False,
+    sizes: Annotated[
+        int | None, Option(min=1, help="Also a model's total time over so many different sizes.")
+    ] = None,
+    axis: Annotated[int, Option(help="The axis of the inputs that --sizes changes.")] = -1,
     filters: Annotated[
         list[str] | None,
         Option("--filter", "-k", help="Rows with all these words in their name. Repeat for more."),
@@ -59,7 +75,23 @@ def bench(
     ] = None,
     list_rows: Annotated[bool, Option("--list", help="List the rows and run nothing.")] = False,
 ) -> None:
-    """Time the operators beside PyTorch, ONNX Runtime, OpenVINO, OpenCV and NumPy."""
+    """Time models, or the operators, beside PyTorch, ONNX Runtime, OpenVINO, OpenCV and NumPy."""
+    require_writable("bench: --json", json_path)
+    if threads:
+        lw.set_threads(threads)
+    if models:
+        if any([filters, bands, suite, fixtures, seed is not None, list_rows, device != "cpu"]):
+            raise lw.ConfigurationError(
+                "bench: --filter, --band, --suite, --fixtures, --seed, --list and --device "
+                "are for the operators, not for a model"
+            )
+        schedule = _adjusted(steady.QUICK if quick else steady.SCHEDULE, rounds, iterations)
+        options = ModelOptions(shapes or [], inputs or [], schedule, rounds, startup, sizes, axis)
+        bench_models(models, _peer_names(peers), options, json_path)
+        return
+    if any([shapes, inputs, startup, sizes]):
+        raise lw.ConfigurationError("bench: --shape, --input, --startup and --sizes need a model")
+
     rows = _choose_rows(fixtures or [], filters or [], bands or [], suite, seed)
     if device != "cpu":
         rows = [row for row in rows if row.runs_on_devices]
@@ -69,29 +101,22 @@ def bench(
         for row in rows:
             typer.echo(f"{row.band:<6} {format_bytes(row.tensor_bytes):>8}  {row.name}")
         return
-    # Said now, rather than after minutes of measuring.
-    if json_path and not (json_path.parent.is_dir() and os.access(json_path.parent, os.W_OK)):
-        raise lw.ConfigurationError(f"bench: --json needs a writable folder, got {json_path}")
 
-    if threads:
-        lw.set_threads(threads)
     venue = find_venue(device)
     libraries = start_peers(_peer_names(peers), lw.get_threads(), venue.name)
-    schedule = QUICK if quick else Schedule()
-    schedule = dataclasses.replace(
-        schedule, rounds=rounds or schedule.rounds, iterations=iterations
-    )
+    schedule = _adjusted(QUICK if quick else Schedule(), rounds, iterations)
     results = _measure_all(rows, libraries, schedule, venue)
 
     report = Report(Machine.current(), venue, libraries, schedule, seed, rows, results)
     console = plain_console()
     console.print(*render(report, console.width), sep="\n")
     if json_path:
-        try:
-            report.write_json(json_path)
-        except OSError as error:
-            raise lw.Error(f"bench: cannot write {json_path}: {error.strerror}") from error
+        report.write_json(json_path)
     _require_right_answers(results)
+
+
+def _adjusted(schedule: Schedule, rounds: int | None, iterations: int | None) -> Schedule:
+    return dataclasses.replace(schedule, rounds=rounds or schedule.rounds, iterations=iterations)
 
 
 def _choose_rows(

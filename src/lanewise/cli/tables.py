@@ -68,7 +68,7 @@ def _means(report: Report, streaming: str) -> Iterator[Table]:
         yield _layers(report.layers)
 
 
-def _table(title: str, labels: Sequence[str], figures: Sequence[str]) -> Table:
+def new_table(title: str, labels: Sequence[str], figures: Sequence[str]) -> Table:
     table = Table(
         title=title, title_justify="left", box=box.SIMPLE, padding=(0, 1, 0, 0), pad_edge=False
     )
@@ -81,7 +81,7 @@ def _table(title: str, labels: Sequence[str], figures: Sequence[str]) -> Table:
 
 def _wide_rows(title: str, rows: Sequence[RowResult], peers: Sequence[str]) -> Table:
     headings = [name.replace(" ", "\n") for name in (*_OURS, *peers)]
-    table = _table(title, ["Row", "Band"], [*headings, *_RATIOS, _share_heading(rows)])
+    table = new_table(title, ["Row", "Band"], [*headings, *_RATIOS, _share_heading(rows)])
     for row in rows:
         table.add_row(row.name, row.band, *_times(row, peers), *_verdicts(row))
     return table
@@ -89,7 +89,7 @@ def _wide_rows(title: str, rows: Sequence[RowResult], peers: Sequence[str]) -> T
 
 def _narrow_rows(title: str, rows: Sequence[RowResult], peers: Sequence[str]) -> Table:
     """The same figures, with a row's times one under another."""
-    table = _table(title, ["Row", ""], ["Time", *_RATIOS, _share_heading(rows)])
+    table = new_table(title, ["Row", ""], ["Time", *_RATIOS, _share_heading(rows)])
     names = "\n".join([*_OURS, *peers])
     for row in rows:
         times = Text("\n").join(_times(row, peers))
@@ -99,7 +99,7 @@ def _narrow_rows(title: str, rows: Sequence[RowResult], peers: Sequence[str]) ->
 
 def _times(row: RowResult, peers: Sequence[str]) -> list[Text]:
     outcomes = [row.configured, row.called, *map(row.best_of, peers)]
-    return [_time(outcome, best=outcome is row.best_peer) for outcome in outcomes]
+    return [time_cell(outcome, best=outcome is row.best_peer) for outcome in outcomes]
 
 
 def _share_heading(rows: Sequence[RowResult]) -> str:
@@ -109,11 +109,11 @@ def _share_heading(rows: Sequence[RowResult]) -> str:
 def _verdicts(row: RowResult) -> list[Text]:
     peak = row.peak_share
     share = Text(f"{format_share(peak)} FMA" if peak else format_share(row.bandwidth_share))
-    return [_ratio(row.configured_ratio), _ratio(row.called_ratio), share]
+    return [ratio_cell(row.configured_ratio), ratio_cell(row.called_ratio), share]
 
 
 def _streaming(title: str, rows: Sequence[RowResult]) -> Table:
-    table = _table(title, ["Row", "Probe"], ["Moved", "Bandwidth", "Share"])
+    table = new_table(title, ["Row", "Probe"], ["Moved", "Bandwidth", "Share"])
     for row in rows:
         assert row.bandwidth
         table.add_row(
@@ -127,7 +127,7 @@ def _streaming(title: str, rows: Sequence[RowResult]) -> Table:
 
 
 def _summary(groups: Sequence[Group], streaming: str) -> Table:
-    table = _table(
+    table = new_table(
         "Geometric means",
         ["Band", "Operator"],
         ["Rows", *_RATIOS, "Lowest\nratio", streaming, _SHARE, "Lowest\nshare"],
@@ -138,9 +138,9 @@ def _summary(groups: Sequence[Group], streaming: str) -> Table:
             group.band,
             group.operator,
             str(group.rows),
-            _ratio(group.configured_ratio),
-            _ratio(group.called_ratio),
-            _ratio(group.lowest_configured_ratio),
+            ratio_cell(group.configured_ratio),
+            ratio_cell(group.called_ratio),
+            ratio_cell(group.lowest_configured_ratio),
             str(group.rows_beyond_cache or ""),
             format_share(group.bandwidth_share),
             format_share(group.lowest_bandwidth_share),
@@ -151,16 +151,16 @@ def _summary(groups: Sequence[Group], streaming: str) -> Table:
 
 
 def _layers(groups: Sequence[LayerGroup]) -> Table:
-    table = _table(
+    table = new_table(
         "Geometric means of layers", ["Layers"], ["Rows", *_RATIOS, "Lowest\nratio", _PEAK_SHARE]
     )
     for group in groups:
         table.add_row(
             group.heading,
             str(group.rows),
-            _ratio(group.configured_ratio),
-            _ratio(group.called_ratio),
-            _ratio(group.lowest_configured_ratio),
+            ratio_cell(group.configured_ratio),
+            ratio_cell(group.called_ratio),
+            ratio_cell(group.lowest_configured_ratio),
             format_share(group.peak_share),
             style="bold" if group.heading == ALL_LAYERS else None,
         )
@@ -168,7 +168,7 @@ def _layers(groups: Sequence[LayerGroup]) -> Table:
 
 
 def _fusions(comparisons: Sequence[Comparison]) -> Table:
-    table = _table(
+    table = new_table(
         "Fusions against each peer",
         ["Fusion", "Band", "Peer"],
         ["Rows", *(f"{way}\n{figure}" for way in _OURS for figure in ("mean", "lowest"))],
@@ -179,19 +179,19 @@ def _fusions(comparisons: Sequence[Comparison]) -> Table:
             each.band,
             each.peer,
             str(each.rows),
-            _ratio(each.configured_ratio),
-            _ratio(each.lowest_configured_ratio),
-            _ratio(each.called_ratio),
-            _ratio(each.lowest_called_ratio),
+            ratio_cell(each.configured_ratio),
+            ratio_cell(each.lowest_configured_ratio),
+            ratio_cell(each.called_ratio),
+            ratio_cell(each.lowest_called_ratio),
         )
     return table
 
 
-def _time(outcome: Outcome, best: bool) -> Text:
+def time_cell(outcome: Outcome, best: bool) -> Text:
     if outcome.seconds is not None:
         return Text(format_seconds(outcome.seconds), "bold" if best else "")
     return Text(outcome.status, "red" if outcome.status is Status.WRONG else "dim")
 
 
-def _ratio(ratio: float | None) -> Text:
+def ratio_cell(ratio: float | None) -> Text:
     return Text(format_ratio(ratio), "red" if ratio is not None and ratio < 1 else "")

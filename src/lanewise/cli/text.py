@@ -1,5 +1,7 @@
 """How the command line prints."""
 
+from collections.abc import Sequence
+
 from rich.console import Console
 
 # A file or a pipe has no width, and a table's rows are easier to search unwrapped.
@@ -12,6 +14,15 @@ def plain_console(*, stderr: bool = False) -> Console:
     if not console.is_terminal:
         console.width = _UNLIMITED_WIDTH
     return console
+
+
+def printable(text: str) -> str:
+    """A model's own text, with whatever could steer a terminal spelt out."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def format_shape(shape: Sequence[int]) -> str:
+    return "x".join(map(str, shape)) or "scalar"
 
 
 def format_bytes(count: int) -> str:

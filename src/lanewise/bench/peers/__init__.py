@@ -13,7 +13,15 @@ from lanewise.bench.peers.peer import Peer
 from lanewise.bench.peers.pytorch import PyTorch
 from lanewise.bench.peers.pytorch_device import Compiled, DevicePeer, Eager
 
-__all__ = ["CUDA_PEERS", "PEERS", "Peer", "start_peers"]
+__all__ = [
+    "CUDA_PEERS",
+    "MODEL_PEERS",
+    "PEERS",
+    "OnnxRuntime",
+    "Peer",
+    "start_model_peers",
+    "start_peers",
+]
 
 PEERS: dict[str, type[Peer]] = {
     "pytorch": PyTorch,
@@ -22,6 +30,7 @@ PEERS: dict[str, type[Peer]] = {
     "opencv": OpenCV,
     "numpy": NumPy,
 }
+MODEL_PEERS = {name: PEERS[name] for name in ("onnxruntime", "openvino", "opencv")}
 CUDA_PEERS: dict[str, type[DevicePeer]] = {"pytorch": Eager, "compile": Compiled}
 
 
@@ -40,6 +49,11 @@ def start_peers(names: Collection[str] | None, threads: int, device: str = "cpu"
             f"bench: peers on {device} need a PyTorch that can use CUDA, got {peers[0].version}"
         )
     return usable
+
+
+def start_model_peers(names: Collection[str] | None, threads: int) -> list[Peer]:
+    """The same, of the peers that run ONNX files."""
+    return [MODEL_PEERS[name](threads) for name in _choose(names, MODEL_PEERS)]
 
 
 def _choose(names: Collection[str] | None, known: Mapping[str, type[Peer]]) -> list[str]:

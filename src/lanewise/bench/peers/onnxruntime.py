@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any
 
 from lanewise.bench.calls import Call, Way
 from lanewise.bench.fixture import Fixture
 from lanewise.bench.onnx_graph import OnnxGraph
-from lanewise.bench.peers.peer import Offer, Peer, offer_graphs
+from lanewise.bench.peers.peer import ModelTask, Offer, Peer, offer_graphs
 
 _LOG_FATAL_ONLY = 4
 
@@ -19,17 +21,37 @@ class OnnxRuntime(Peer):
     def __init__(self, threads: int) -> None:
         super().__init__(threads)
         self.library.disable_telemetry_events()
-        self._options = self.library.SessionOptions()
-        self._options.intra_op_num_threads = threads
-        self._options.log_severity_level = _LOG_FATAL_ONLY  # a refusal arrives as an exception too
 
     def offers(self, fixture: Fixture) -> Iterable[Offer]:
         return offer_graphs(fixture.onnx(), self._load)
 
+    def model_offers(self, task: ModelTask) -> Iterable[Offer]:
+        yield Offer("free sizes", partial(self.load_model, task, fixed=False))
+        yield Offer("fixed sizes", partial(self.load_model, task, fixed=True))
+
+    def load_model(self, task: ModelTask, fixed: bool) -> Way:
+        """If it is told that the sizes are `fixed`, it can fold the arithmetic on shapes."""
+        session = self._session(str(task.path), {})
+        if fixed:
+            sizes = {
+                label: size
+                for port in session.get_inputs()
+                for label, size in zip(port.shape, task.inputs[port.name].shape, strict=False)
+                if isinstance(label, str)
+            }
+            session = self._session(str(task.path), sizes)
+        return Way(Call(session.run, task.outputs, task.inputs))
+
+    def _session(self, model: str | bytes, sizes: Mapping[str, int]) -> Any:
+        options = self.library.SessionOptions()
+        options.intra_op_num_threads = self.threads
+        options.log_severity_level = _LOG_FATAL_ONLY  # a refusal arrives as an exception too
+        for label, size in sizes.items():
+            options.add_free_dimension_override_by_name(label, size)
+        return self.library.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
     def _load(self, graph: OnnxGraph) -> Way:
-        session = self.library.InferenceSession(
-            graph.serialize(), self._options, providers=["CPUExecutionProvider"]
-        )
+        session = self._session(graph.serialize(), {})
         binding = session.io_binding()
         for bind, arrays in (
             (binding.bind_input, graph.inputs),

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any
 
 from lanewise.bench.calls import Call, Way
 from lanewise.bench.fixture import Fixture
 from lanewise.bench.onnx_graph import OnnxGraph
-from lanewise.bench.peers.peer import Offer, Peer, offer_graphs
+from lanewise.bench.peers.peer import ModelTask, Offer, Peer, offer_graphs
 
 
 class OpenVino(Peer):
@@ -21,14 +23,27 @@ class OpenVino(Peer):
     def offers(self, fixture: Fixture) -> Iterable[Offer]:
         return offer_graphs(fixture.onnx(), self._load)
 
+    def model_offers(self, task: ModelTask) -> Iterable[Offer]:
+        yield Offer("fixed sizes", partial(self._load_model, task))
+
     def _load(self, graph: OnnxGraph) -> Way:
+        model = self._core.read_model(graph.serialize())
+        infer = self._infer(model, {**graph.inputs, **graph.outputs})
+        return Way(infer, read=lambda _: graph.result)
+
+    def _load_model(self, task: ModelTask) -> Way:
+        model = self._core.read_model(task.path)
+        model.reshape({name: list(array.shape) for name, array in task.inputs.items()})
+        infer = self._infer(model, task.inputs)
+        return Way(infer, read=lambda results: [results[name] for name in task.outputs])
+
+    def _infer(self, model: Any, arrays: Mapping[str, Any]) -> Call:
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": self.threads,
             "INFERENCE_PRECISION_HINT": "f32",  # left alone, it may compute in bfloat16
         }
-        model = self._core.compile_model(self._core.read_model(graph.serialize()), "CPU", settings)
-        request = model.create_infer_request()
-        for name, array in {**graph.inputs, **graph.outputs}.items():
+        request = self._core.compile_model(model, "CPU", settings).create_infer_request()
+        for name, array in arrays.items():
             request.set_tensor(name, self.library.Tensor(array, shared_memory=True))
-        return Way(Call(request.infer, share_outputs=True), read=lambda _: graph.result)
+        return Call(request.infer, share_outputs=True)

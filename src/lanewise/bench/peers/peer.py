@@ -5,11 +5,14 @@ from __future__ import annotations
 import importlib
 import importlib.util
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from pathlib import Path
+from typing import Any, ClassVar
+
+from numpy.typing import NDArray
 
 from lanewise.bench.calls import Way
 from lanewise.bench.fixture import Fixture
@@ -22,6 +25,15 @@ class Offer:
 
     name: str
     build: Callable[[], Way]
+
+
+@dataclass(frozen=True)
+class ModelTask:
+    """An ONNX file and its inputs. A way to run it reads as a list of these outputs."""
+
+    path: Path
+    inputs: Mapping[str, NDArray[Any]]
+    outputs: Sequence[str]
 
 
 class Peer(ABC):
@@ -50,6 +62,10 @@ class Peer(ABC):
     @abstractmethod
     def offers(self, fixture: Fixture) -> Iterable[Offer]:
         """This library's ways to compute a row that has been set up."""
+
+    def model_offers(self, task: ModelTask) -> Iterable[Offer]:
+        """This library's ways to run a whole model."""
+        return ()
 
 
 def offer_ways(ways: Iterable[Way]) -> Iterator[Offer]:

@@ -1,0 +1,1 @@
+"""Whole models, measured beside the other libraries that run ONNX files."""
