@@ -139,3 +139,14 @@ def test_refused_where_it_does_not_apply(name, changes):
     arguments = {"x": zeros(1, 4, 7, 8), "weights": zeros(6, 4, 3, 3)} | changes
     assert getattr(lw, name).validate(**arguments)
     promises.check_refused(getattr(lw, name), "method", **arguments, method="winograd")
+
+
+@pytest.mark.parametrize(("size", "padding", "at"), [(23, 3, 22), (20, 4, 0), (21, 5, 20)])
+def test_an_outlier_in_a_corner_does_not_reach_into_wide_padding(rng, size, padding, at):
+    x, weights = winograd(rng, 64, 64, (size, size)).tensors.values()
+    x[:, :, at, at] = 1e6
+    exact = products.convolve(real(x), real(weights), padding=padding)
+    error = abs(lw.conv2d(x, weights, padding=padding, method="winograd") - exact)
+    reach = slice(at + padding - 2, at + padding + 1)
+    error[:, :, reach, reach] = 0
+    assert error.max() < 1e-3 * np.median(abs(exact[exact != 0]))

@@ -19,7 +19,7 @@ from lanewise.backends.cpu.schedules.winograd.algebra import Winograd, both_ways
 from lanewise.lang.builder import Variable
 from lanewise.lang.records import WORD, Field, Record, word
 from lanewise.lang.statements import Function
-from lanewise.lang.types import BOOL, I64, POINTER, U64, Type
+from lanewise.lang.types import I64, POINTER, U64, Type
 from lanewise.lang.values import (
     Literal,
     Value,
@@ -42,6 +42,7 @@ class Layer(Record):
     """Axes are planes, rows and pixels. A plane's taps are just more channels to the method."""
 
     tiles = Field(length=3)
+    results = Field(length=2)  # How many rows and pixels are wanted.
     extents = Field(length=3)
     befores = Field(length=3)
     dilations = Field(length=3)
@@ -126,8 +127,8 @@ class _Tiles:
             ]
             yield tile, [convert(rest.get(), I64), plane, *corner]
 
-    def find_pixels(self, corner: list[Value], plane_tap: Value | int) -> list[list[Value]]:
-        """Table the patch's addresses. Gives which of its rows and columns are not padding."""
+    def find_pixels(self, corner: list[Value], plane_tap: Value | int) -> None:
+        """Table the patch's addresses."""
         k, layer, (source, zeros) = self.k, self.layer, self.routine.tensors[-2:]
         image_bytes, *strides = self.words(layer.source_strides, 4)
         starts, patch = (corner[1] * layer.plane_stride, *corner[2:]), range(self.method.patch)
@@ -146,7 +147,12 @@ class _Tiles:
             is_inside = inside[0][0] & inside[1][y] & inside[2][x]
             address = select(is_inside, plane + offsets[1][y] + offsets[2][x], zeros)
             k.store(self.pixels + number * WORD, address)
-        return inside[1:]
+
+    def wanted_cells(self, corner: list[Value], axis: int) -> dict[int, Value]:
+        """Along rows or pixels, whether each cell lies in the window of a result that is kept."""
+        left = word(self.k, self.layer.results, axis) - corner[2 + axis]
+        dilation = word(self.k, self.layer.dilations, 1 + axis)
+        return {place: dilation * (place - 1) < left for place in range(0, self.method.patch, 2)}
 
     def pixel(self, y: Value | int, x: Value | int) -> Value:
         return word(self.k, self.pixels, y * self.method.patch + x, POINTER)
@@ -162,11 +168,8 @@ class TransformInputs(_Transform):
         cells = list(itertools.product(patch[::2], repeat=2))
         with tiles.each() as (tile, corner):
             energies = {cell: k.variable(Literal(vector, 0)) for cell in cells}
-            are_real = {cell: k.variable(Literal(BOOL, 0)) for cell in cells}
             with k.loop(layer.plane_taps) as tap:
-                rows, columns = tiles.find_pixels(corner, tap)
-                for (y, x), is_real in are_real.items():
-                    is_real.set((rows[y] | rows[y + 1]) & (columns[x] | columns[x + 1]))
+                tiles.find_pixels(corner, tap)
                 first = result + (tile * tile_bytes + tap * depth * vector.itemsize)
                 with k.loop(depth, step=vector.lanes) as channel:
                     at = minimum(channel, depth - vector.lanes) * vector.itemsize
@@ -174,8 +177,9 @@ class TransformInputs(_Transform):
 
             # Each result's window holds a whole cell, so the least cell bounds every window.
             totals = {cell: _sum_of_lanes(energy.get()) for cell, energy in energies.items()}
-            real = [select(are_real[cell].get(), totals[cell], math.inf) for cell in cells]
-            least, greatest = reduce(minimum, real), reduce(maximum, totals.values())
+            rows, columns = (tiles.wanted_cells(corner, axis) for axis in range(2))
+            wanted = [select(rows[y] & columns[x], totals[y, x], math.inf) for y, x in cells]
+            least, greatest = reduce(minimum, wanted), reduce(maximum, totals.values())
             is_even = (greatest < least * _GREATEST_RATIO**2) | (greatest == 0)
             k.store(verdicts + tile * WORD, convert(~is_even, I64))
         return k.finish()

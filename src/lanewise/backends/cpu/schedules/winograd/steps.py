@@ -105,6 +105,7 @@ def steps(product: Contract, method: Winograd, weights: Panels) -> Iterator[Sche
     axes = -len(product.shape), PLANES, DOWN, ACROSS
     layer = kernels.Layer.pack(
         tiles=counts[-3:],
+        results=product.shape[DOWN:-1],
         extents=[slide.extent for slide in slides],
         befores=[slide.before for slide in slides],
         dilations=[slide.dilation for slide in slides],
