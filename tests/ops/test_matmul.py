@@ -271,3 +271,15 @@ def test_matmul_refuses(names, changes):
 def test_fully_connected_refuses(names, changes):
     arguments = {"x": zeros(3, 4), "weights": zeros(6, 4)} | changes
     promises.check_refused(lw.fully_connected, names, **arguments)
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("int32", 2**31 - 1), ("int64", 2**40)])
+def test_a_float_result_of_integers_does_not_wrap(dtype, value):
+    a = np.full((4, 4), value, dtype)
+    assert (lw.matmul(a, a, dtype="float64") == float(4 * value**2)).all()
+
+
+@pytest.mark.parametrize("name", ["bias", "residual"])
+def test_a_64_bit_addend_of_narrow_integers_is_exact(name):
+    a, addend = np.ones((4, 4), np.int8), np.full(4, 2**60 + 1)
+    assert (lw.matmul(a, a, **{name: addend}) == 2**60 + 5).all()

@@ -60,7 +60,11 @@ class Product:
         self.result = result_for([a, b], shape, default, order=order, **result_options)
 
         self.type: Type
-        if a.is_whole and b.is_whole and max(a.dtype.itemsize, b.dtype.itemsize) > 2:
+        # float64 would round wide integers, but only an integer result is worth a sum that wraps.
+        is_wide = max(a.dtype.itemsize, b.dtype.itemsize) > 2 or any(
+            t.is_whole and t.dtype.itemsize > 4 for t in self._addends
+        )
+        if is_wide and a.is_whole and b.is_whole and self.result.is_whole:
             self.type = I64 if a.dtype.is_signed or b.dtype.is_signed else U64
         elif (a.dtype.is_whole and b.dtype.is_whole) or self.result.dtype.is_whole:
             self.type = F64
