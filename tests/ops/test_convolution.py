@@ -242,3 +242,9 @@ def test_denormal_weights_leave_the_floating_point_mode_alone(rng, groups):
 def test_refused(names, changes):
     arguments = {"x": zeros(1, 4, 7, 8), "weights": zeros(6, 4, 3, 3)} | changes
     promises.check_refused(lw.conv2d, names, **arguments)
+
+
+def test_wide_padding_is_not_copied_whole_for_each_block(rng):
+    layer = layers.convolution(rng, 8, 8, (8,), 3, padding=500_000)
+    assert lw.conv1d.configure(**layer.arguments, threads=1).workspace < 2**21
+    layer.check()

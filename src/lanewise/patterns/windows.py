@@ -49,9 +49,10 @@ class Slide(NamedTuple):
     def under(self, start: int, count: int) -> tuple[int, Slide]:
         """Where the source of results `start` on begins, and the slide over just that part."""
         first = start * self.stride - self.before
-        low = max(first, 0)
-        extent = max(min(first + self.span(count), self.extent) - low, 0)
-        return low, self._replace(extent=extent, before=low - first)
+        low, span = max(first, 0), self.span(count)
+        extent = max(min(first + span, self.extent) - low, 0)
+        # Parts that see only padding are all alike, however far they are from the source.
+        return low, self._replace(extent=extent, before=min(low - first, span))
 
 
 class Method(StrEnum):
