@@ -243,3 +243,20 @@ def test_global_pool_keeps_dimensions_by_default():
 )
 def test_global_pool_refuses(names, changes):
     promises.check_refused(lw.global_pool, names, **{"x": zeros(1, 4, 7), "op": "max"} | changes)
+
+
+@pytest.mark.parametrize("channels", [1, 8])
+def test_with_ceil_the_only_window_may_hang_over_the_end(channels):
+    x = np.tile(np.float32([[1, 2], [3, 6]]), (1, channels, 1, 1))
+    for op, expected in ("max", 6), ("mean", 3):
+        y = lw.pool2d(x, op, 3, stride=2, ceil=True)
+        assert y.tolist() == [[[[expected]]] * channels]
+    assert not lw.pool2d.validate(x, "max", 4, stride=2, ceil=True)
+
+
+def test_windows_of_only_padding_are_found_without_listing_them():
+    signal, long = np.zeros((1, 1, 8), np.float32), lw.TensorInfo((1, 1, 2**40), "float32")
+    promises.check_refused(lw.pool1d, "padding", x=signal, op="mean", size=3, padding=2**31)
+    options = {"size": 2, "stride": 1, "padding": 9}
+    promises.check_refused(lw.pool1d, "padding", x=signal, op="max", dilation=9, **options)
+    assert lw.pool1d.validate(long, "max", 3, stride=1, padding=1)

@@ -55,8 +55,10 @@ def _pooling(rank: int) -> Callable[..., Work]:
             require_bool("ceil", ceil),
         )
         taps, stride = space.per_axis("size", size), size if stride is None else stride
-        windows = space.windows(x, taps, stride, dilation, padding, "size")
+        windows = space.windows(x, taps, stride, dilation, padding, "size", ceil)
         counts = [_window_count(slide, padded, ceil) for slide, padded in windows]
+        if any(map(_has_empty_window, (slide for slide, _ in windows), counts)):
+            raise ConfigurationError("padding leaves a window with nothing else in it")
         channel = x.quantization.axis if x.quantization else None
         has_one_scale = channel is None or channel % x.rank - x.rank not in space.axes
         keeps_type = out is None and (dtype is None or as_dtype(dtype) is x.dtype)
@@ -69,13 +71,13 @@ def _pooling(rank: int) -> Callable[..., Work]:
         )  # fmt: skip
 
         type = F64 if result.dtype.is_whole else working_type(x, result)
-        shares = [
-            _share(slide, padded, count, count_padding, type, axis)
-            for (slide, padded), count, axis in zip(windows, counts, space.axes, strict=True)
-        ]
         if op == "max":
             source, stores = _maximum(x, result, has_one_scale)
         else:
+            shares = [
+                _share(slide, padded, count, count_padding, type, axis)
+                for (slide, padded), count, axis in zip(windows, counts, space.axes, strict=True)
+            ]
             source = x.real(type) ** 2 if op == "l2" else x.real(type)
             mean = Accumulated(type) * math.prod(shares[1:], start=shares[0])
             stores = result.store(sqrt(mean) if op == "l2" else mean)
@@ -122,17 +124,25 @@ def _window_count(slide: Slide, padded: int, ceil: bool) -> int:
     return count + 1 + bool(ceil and rest and starts_in_time)
 
 
+def _has_empty_window(slide: Slide, count: int) -> bool:
+    last_start = (count - 1) * slide.stride - slide.before
+    if not slide.extent or slide.reach <= slide.before or last_start >= slide.extent:
+        return True
+    if slide.dilation <= slide.extent:
+        return False
+    # Taps can straddle the source. Only `extent` places miss that, so more windows say no more.
+    first, stop = slide.taps_between(min(count, slide.extent + 1), 0, slide.extent)
+    return bool((first == stop).any())
+
+
 def _share(
     slide: Slide, padded: int, count: int, count_padding: bool, type: Type, axis: int
 ) -> Value:
     """Along one axis, the inverse of how many taps each window's mean is over."""
     if not slide.pads(count):
         return Parameter(type, 1 / slide.taps)
-    first, stop = slide.taps_between(count, 0, slide.extent)
-    if (first == stop).any():
-        raise ConfigurationError("padding leaves a window with nothing else in it")
-    if count_padding:
-        first, stop = slide.taps_between(count, -slide.before, padded - slide.before)
+    low, high = (-slide.before, padded - slide.before) if count_padding else (0, slide.extent)
+    first, stop = slide.taps_between(count, low, high)
     shares = (1 / (stop - first)).astype(f"f{type.itemsize}")
     return constant(shares, type).with_unit_axes(range(axis + 1, 0))
 

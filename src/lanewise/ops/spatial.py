@@ -76,7 +76,14 @@ class Space(NamedTuple):
         return [(number, number) for number in self.per_axis("padding", padding, 0)]
 
     def windows(
-        self, x: Tensor, taps: Sequence[int], stride: Any, dilation: Any, padding: Any, owner: str
+        self,
+        x: Tensor,
+        taps: Sequence[int],
+        stride: Any,
+        dilation: Any,
+        padding: Any,
+        owner: str,
+        ceil: bool = False,
     ) -> list[tuple[Slide, int]]:
         """Along each axis, the slide and the padded extent. `owner` is what gave the `taps`."""
         strides, dilations = self.per_axis("stride", stride), self.per_axis("dilation", dilation)
@@ -84,7 +91,9 @@ class Space(NamedTuple):
         same = [max(s.span(-(-s.extent // s.stride)) - s.extent, 0) for s in slides]
         paddings = self.paddings(padding, same)
         padded = [slide.extent + sum(pair) for slide, pair in zip(slides, paddings, strict=True)]
-        if any(extent < slide.reach for extent, slide in zip(padded, slides, strict=True)):
+        # With `ceil`, even the first window may hang over the end, by less than a stride.
+        least = [slide.reach - (slide.stride - 1) * ceil for slide in slides]
+        if any(extent < max(need, 1) for extent, need in zip(padded, least, strict=True)):
             raise ConfigurationError(
                 f"{owner} with this dilation reaches over {tuple(s.reach for s in slides)}, "
                 f"but x with its padding has only {tuple(padded)}"
