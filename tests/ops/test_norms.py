@@ -196,3 +196,18 @@ def test_empty_images(rng, shape):
 )
 def test_refused(name, names, changes):
     promises.check_refused(getattr(lw, name), names, **{"x": zeros(2, 6, 5)} | changes)
+
+
+@pytest.mark.parametrize("repeats", [1, 50, 40_000])
+@pytest.mark.parametrize(("dtype", "power"), [("float32", 70), ("float32", 122), ("float64", 600)])
+def test_squares_that_overflow(dtype, power, repeats):
+    rows = np.tile(np.array([[3, 4], [3, 4], [5, 5]], dtype), repeats)
+    x = rows * np.array([[2.0**power], [1], [2.0**power]], dtype)
+    rms, standard = (
+        rows / np.sqrt([[12.5], [12.5], [25]]),
+        np.tile([[-1, 1]] * 2 + [[0, 0]], repeats),
+    )
+    for given, axis in (x, -1), (x.T.copy(), 0):
+        for norm, expected in (lw.rms_norm, rms), (lw.layer_norm, standard):
+            y = np.moveaxis(norm(given, axis), axis, -1)
+            np.testing.assert_allclose(y, expected, atol=1e-4)

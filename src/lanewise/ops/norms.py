@@ -8,7 +8,7 @@ from typing import Any
 
 from lanewise.lang.math import sqrt
 from lanewise.lang.types import F64, Type
-from lanewise.lang.values import Value, convert, maximum, multiply_add, select
+from lanewise.lang.values import Literal, Value, convert, maximum, multiply_add, select
 from lanewise.ops.activations import Activation, require_activation
 from lanewise.ops.checks import (
     require_axes,
@@ -30,6 +30,8 @@ from lanewise.tensor.quantization import Quantization
 
 # The mean square may be this many times the variance, which then loses three bits.
 _MOST_CANCELLATION = 8
+# A row whose squares overflow is summed again, scaled by this. The keys are bits of the type.
+_SHRINK = {32: 2.0**-72, 64: 2.0**-544}
 
 
 @Operator
@@ -70,7 +72,10 @@ def rms_norm(
     (gamma,) = _over_axes(x, axes, gamma=gamma)
     result, type = real_result(x, gamma, epsilon, dtype=dtype, quantization=quantization, out=out)
     value, count = x.real(type), math.prod(x.shape[a] for a in axes)
-    value = value * _inverse_root(_mean(value * value, count), epsilon, type)
+    square = PerRow(convert(_mean(value * value, count), type))
+    again, factor = square == math.inf, _shrinking(square, type)
+    redone = _mean((value * factor) ** 2, count, again)
+    value = value * _inverse_root(select(again, convert(redone, type), square), factor, epsilon)
     return Work([result], [Rows(x.shape, axes, result.store(_affine(value, gamma, None, type)))])
 
 
@@ -146,23 +151,31 @@ def _group_norm(
 def _standardized(value: Value, count: int, epsilon: float) -> Value:
     """Where the mean dwarfs the deviation, a second pass sums about the first one's mean."""
     mean, square = _mean(value, count), _mean(value * value, count)
-    rough_mean, rough_variance = PerRow(convert(mean, value.type)), square - mean * mean
+    rough_mean = PerRow(convert(select(abs(mean) < math.inf, mean, 0), value.type))
+    rough_variance, factor = square - mean * mean, PerRow(_shrinking(square, value.type))
     is_sound = (square <= _MOST_CANCELLATION * rough_variance) & (square < math.inf)
     variance = PerRow(convert(select(is_sound, rough_variance, -1), value.type))  # Or a mark.
 
     centred, again = value - rough_mean, variance < 0
-    rest = select(again, _mean(centred, count, again), 0)
-    redone = maximum(_mean(centred * centred, count, again) - rest * rest, 0)
-    scale = _inverse_root(select(again, redone, variance), epsilon, value.type)
-    return (centred - PerRow(convert(rest, value.type))) * scale
+    shrunk = centred * factor
+    rest = select(again, _mean(shrunk, count, again), 0)
+    redone = maximum(_mean(shrunk * shrunk, count, again) - rest * rest, 0)
+    scale = _inverse_root(select(again, convert(redone, value.type), variance), factor, epsilon)
+    return (centred - PerRow(convert(rest, value.type) / factor)) * scale
+
+
+def _shrinking(square: Value, type: Type) -> Value:
+    return select(square == math.inf, _SHRINK[type.bits], Literal(type, 1))
 
 
 def _mean(term: Value, count: int, needed: Value | None = None) -> Value:
     return fold(SUM, term, total=F64, needed=needed)[0] * Parameter(F64, 1 / max(count, 1))
 
 
-def _inverse_root(square: Value, epsilon: float, type: Type) -> Value:
-    return PerRow(1 / sqrt(convert(square, type) + Parameter(type, epsilon)))
+def _inverse_root(square: Value, factor: Value, epsilon: float) -> Value:
+    """For a `square` of values that were scaled by `factor`, under which epsilon may vanish."""
+    factor = select(square == 0, 1, factor)
+    return PerRow(factor / sqrt(square + Parameter(square.type, epsilon) * factor * factor))
 
 
 def _affine(value: Value, gamma: Tensor | None, beta: Tensor | None, type: Type) -> Value:
