@@ -63,6 +63,19 @@ def test_dilations_and_volumes(rng, sizes, options, spoilt):
     layer.check()
 
 
+@pytest.mark.parametrize("constant", [False, True])
+def test_a_large_channel_with_small_weights_hides_no_outlier(rng, constant):
+    x, weights = winograd(rng, 32, 40, (16, 16)).tensors.values()
+    x[:, 0] *= 1e5
+    weights[:, 0] *= 1e-5
+    clean = products.convolve(real(x), real(weights), padding=1)
+    x[0, 5, 0, 0] = 1e6
+    given = {"weights": lw.Constant(weights) if constant else weights}
+    op = lw.conv2d.configure(x, **given, padding=1, method="winograd")
+    y = op.run(x) if constant else op.run(x, weights)
+    assert abs(y - clean)[:, :, 2:].max() < 1e-4 * abs(clean).mean()
+
+
 @pytest.mark.parametrize("channels", [16, 64, 512])
 @pytest.mark.parametrize("rectified", [False, True])
 def test_the_error_is_under_1e_5_of_the_largest_output(rng, rectified, channels):

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 
+from lanewise.backends.cpu.host import CACHE_LINE
 from lanewise.backends.cpu.linker import Linker
 from lanewise.backends.cpu.native.launcher import Scratch
 from lanewise.backends.cpu.native.memory import address_of, aligned_bytes
@@ -12,23 +14,34 @@ from lanewise.backends.cpu.program import launch, program_for
 from lanewise.backends.cpu.schedules.launch import Blocks, Launch, Scheduled, buffers_of
 from lanewise.backends.cpu.schedules.patterns import multiplies, schedule
 from lanewise.backends.cpu.targets import host_target
+from lanewise.backends.planning.nest import round_up
 from lanewise.patterns.elements import Buffer, Role
 from lanewise.patterns.work import Pattern
+from lanewise.tensor.intake import Array
+
+# NumPy asks for huge pages for an array this large, and those are faster to fill and to read.
+_CHUNK_BYTES = 32 * 2**20
 
 
 def scheduled(
     patterns: Sequence[Pattern], threads: int
 ) -> tuple[list[Scheduled], list[Scheduled], list[int]]:
     """What is done once, what each run does, and the float mode's flush bits for each of those."""
-    preparations, works, flushes = [], [], []
-    for pattern in patterns:
-        for work in schedule(pattern, threads):
-            if _prepares(work):
-                preparations.append(work)
-            else:
-                works.append(work)
-                flushes.append(host_target().flush_bits if multiplies(pattern) else 0)
-    return preparations, works, flushes
+    steps = [
+        (work, host_target().flush_bits if multiplies(pattern) else 0)
+        for pattern in patterns
+        for work in schedule(pattern, threads)
+    ]
+    preparations, works, flushes, prepared_from = [], [], [], set[Buffer]()
+    for work, flush_bits in reversed(steps):
+        target = _target(work)
+        if target and (target.role is Role.PREPARED or target in prepared_from):
+            preparations.append(work)
+            prepared_from.update(buffers_of(work))
+        else:
+            works.append(work)
+            flushes.append(flush_bits)
+    return preparations[::-1], works[::-1], flushes[::-1]
 
 
 class Procedure:
@@ -50,17 +63,12 @@ class Procedure:
         self.scratch_bytes = self._linker.scratch_bytes
 
 
+@dataclass(frozen=True)
 class _Packing:
-    def __init__(
-        self, procedure: Procedure, constants: Sequence[int], most_threads: int | None
-    ) -> None:
-        self.arrays = [aligned_bytes(buffer.nbytes) for buffer in procedure.packed]
-        self.addresses = list(map(address_of, self.arrays))
-        # Holding the kernels keeps other code from their addresses, which are part of the key.
-        linker = self._linker = procedure.preparing
-        scratch = Scratch()
-        program = program_for(linker.steps, linker.scratch_bytes, scratch, most_threads)
-        launch(program, [*constants, *self.addresses])
+    arrays: Sequence[Array]
+    addresses: Sequence[int]
+    # Holding its kernels keeps other code from their addresses, which are part of its key.
+    linker: Linker
 
 
 class Packings:
@@ -68,19 +76,30 @@ class Packings:
 
     def __init__(self) -> None:
         self._held = weakref.WeakValueDictionary[Hashable, _Packing]()
+        self._spare = aligned_bytes(0)
 
     def of(
         self, procedure: Procedure, constants: Sequence[int], most_threads: int | None
     ) -> _Packing:
         """For the constants at these addresses. It lasts for as long as any caller holds it."""
-        key = procedure.preparing.signature, *constants
-        packing = self._held.get(key) or _Packing(procedure, constants, most_threads)
-        self._held[key] = packing
+        linker = procedure.preparing
+        key = linker.signature, *constants
+        if not (packing := self._held.get(key)):
+            arrays, scratch = [self._take(buffer.nbytes) for buffer in procedure.packed], Scratch()
+            packing = _Packing(arrays, list(map(address_of, arrays)), linker)
+            program = program_for(linker.steps, linker.scratch_bytes, scratch, most_threads)
+            launch(program, [*constants, *packing.addresses])
+            self._held[key] = packing
         return packing
 
+    def _take(self, count: int) -> Array:
+        if count > self._spare.size:
+            self._spare = aligned_bytes(max(round_up(count, CACHE_LINE), _CHUNK_BYTES))
+        taken, self._spare = self._spare[:count], self._spare[round_up(count, CACHE_LINE) :]
+        return taken
 
-def _prepares(work: Scheduled) -> bool:
+
+def _target(work: Scheduled) -> Buffer | None:
     if isinstance(work, Blocks):
-        return False
-    target = work.nest.stores[0].target if isinstance(work, Launch) else work.tensors[0]
-    return target.buffer.role is Role.PREPARED
+        return None
+    return (work.nest.stores[0].target if isinstance(work, Launch) else work.tensors[0]).buffer

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import ctypes
+import hashlib
+import re
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from lanewise.backends import disk_cache
@@ -17,6 +20,20 @@ T = TypeVar("T")
 
 # A loaded library takes two mappings, of which a process gets about 65,000.
 _KERNELS_IN_MEMORY = 512
+_ADDRESS = re.compile(" at 0x[0-9a-f]+")  # In the repr of a function.
+
+
+def _generator_digest() -> str:
+    """Of the code that traces and prints kernels. With it, a key alone finds one on disk."""
+    package, digest = Path(__file__).parents[3], hashlib.sha256(__file__.encode())
+    for folder in "lang", "patterns", "backends/planning", "backends/cpu":
+        for path in sorted((package / folder).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+# Taken now, in case the package is upgraded under this process.
+_GENERATOR = _generator_digest()
 
 
 class Jit:
@@ -26,20 +43,27 @@ class Jit:
     def kernel(self, key: Hashable, trace: Callable[[], Function]) -> llvm.Library:
         """The library for `key`, which must settle everything that `trace` produces."""
         with llvm.LOCK:
-            if key not in self.recent:
-                self.recent[key] = self.load(trace())
-                if len(self.recent) > _KERNELS_IN_MEMORY:
-                    self.recent.popitem(last=False)
-            self.recent.move_to_end(key)
-            return self.recent[key]
+            if library := self.recent.get(key):
+                self.recent.move_to_end(key)
+                return library
+            name = f"{_GENERATOR} {_ADDRESS.sub('', repr(key))}"
+            library = _fetch(name, ["kernel"], lambda: emit_module([trace()], host_target()), True)
+            self.recent[key] = library
+            if len(self.recent) > _KERNELS_IN_MEMORY:
+                self.recent.popitem(last=False)
+            return library
 
     def load(self, *functions: Function, hot: bool = True) -> llvm.Library:
         """Code that is not `hot` compiles in a third of the time, which a first call waits for."""
-        target, level = host_target(), 2 if hot else 0
-        source = emit_module(functions, target)
-        recipe = f"{llvm.RECIPE} {target} {level}\n{source}"
-        code = disk_cache.fetch(recipe, lambda: llvm.compile_object(source, target, level))
-        return llvm.Library(code, [function.name for function in functions])
+        source = emit_module(functions, host_target())
+        return _fetch(source, [function.name for function in functions], lambda: source, hot)
+
+
+def _fetch(name: str, exports: Sequence[str], source: Callable[[], str], hot: bool) -> llvm.Library:
+    target, level = host_target(), 2 if hot else 0
+    recipe = f"{llvm.RECIPE} {target} {level}\n{name}"
+    code = disk_cache.fetch(recipe, lambda: llvm.compile_object(source(), target, level))
+    return llvm.Library(code, exports)
 
 
 JIT = Jit()

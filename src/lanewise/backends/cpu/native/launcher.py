@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import mmap
 import time
 import weakref
 from collections.abc import Callable
@@ -16,13 +17,14 @@ from lanewise.lang.builder import Builder, Variable
 from lanewise.lang.records import WORD, Field, Record, word
 from lanewise.lang.statements import Function, Primitive
 from lanewise.lang.types import I32, I64, POINTER
-from lanewise.lang.values import Literal, Value, maximum
+from lanewise.lang.values import Literal, Value, convert, maximum
 from lanewise.tensor.intake import Array
 
 # A run's table of pointers starts with these two, and goes on with its operands and results.
 NULL_SLOT, SCRATCH_SLOT, FIRST_TENSOR_SLOT = range(3)
 MOST_SLOTS = 32  # In a table that native code makes.
 NULL = Literal(POINTER, 0)
+HUGE_PAGES_FROM_BYTES = 4 * 2**20
 
 
 class Program(Record):
@@ -156,6 +158,10 @@ def _borrow(k: Builder, scratch: _Scratch, size: Value) -> Value:
         with k.when(new.address == NULL):
             k.call(POINTER, "PyErr_NoMemory")
             k.return_(0)
+        if advice := getattr(mmap, "MADV_HUGEPAGE", None):
+            with k.when(size >= HUGE_PAGES_FROM_BYTES):
+                page = new.address + (-convert(new.address, I64) & mmap.PAGESIZE - 1)
+                k.call(I32, "madvise", page, size - mmap.PAGESIZE, Literal(I32, advice))
         new.capacity = size
         scratch.held_bytes += size
         scratch.peak_bytes = maximum(scratch.peak_bytes, scratch.held_bytes)

@@ -17,7 +17,7 @@ import numpy as np
 
 from lanewise.backends.cpu.codegen.jit import JIT, permanent
 from lanewise.backends.cpu.native import abi
-from lanewise.backends.cpu.native.launcher import NULL
+from lanewise.backends.cpu.native.launcher import HUGE_PAGES_FROM_BYTES, NULL
 from lanewise.backends.cpu.native.memory import address_of, words
 from lanewise.lang.builder import Builder
 from lanewise.lang.records import Field, Record
@@ -31,7 +31,6 @@ _RECYCLE_FROM_BYTES = 32 * 1024
 SET_HANDLER = 304  # PyDataMem_SetHandler
 _KEPT_BYTES = 512 * 2**20
 _KEPT_BLOCKS = 8
-_HUGE_PAGES_FROM_BYTES = 4 * 2**20
 _HEADER_BYTES = mmap.PAGESIZE
 
 
@@ -108,7 +107,7 @@ def _malloc() -> Function:
     with k.when(block.address == NULL):
         k.return_(NULL)
     if advice := getattr(mmap, "MADV_HUGEPAGE", None):
-        with k.when(size >= _HUGE_PAGES_FROM_BYTES):
+        with k.when(size >= HUGE_PAGES_FROM_BYTES):
             k.call(I32, "madvise", block.address, capacity + _HEADER_BYTES, Literal(I32, advice))
     block.capacity = capacity
     k.return_(block.address + _HEADER_BYTES)

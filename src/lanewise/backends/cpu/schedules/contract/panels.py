@@ -65,8 +65,7 @@ def packed(product: Contract, width: int | None = None) -> tuple[list[Map], Cont
     maps = [copy(0, whole, width)] if whole else []
     if rest:
         maps.append(copy(whole, 1, rest))
-    if spare := -rest % host_target().lanes(right.type):
-        zeros = part(whole, 1, rest, spare)
+        zeros = part(whole, 1, rest, width - rest)
         maps.append(Map(zeros.shape, [Store(zeros, Literal(right.type, 0))]))
     strides = (*room.strides[len(terms) : -2], term_count(product) * right.type.itemsize)
     return maps, product._replace(right=Panels(room.view((*batches, columns), strides), width))

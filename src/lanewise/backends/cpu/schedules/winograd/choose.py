@@ -36,11 +36,12 @@ def chosen_method(product: Contract) -> Winograd | None:
 
 def schedule_winograd(product: Contract, method: Winograd, threads: int) -> Iterator[Scheduled]:
     """For a product whose `right` is packed."""
-    routine, weights = steps.transformed_weights(product, method)
-    yield routine
+    panels, gains = yield from steps.transformed_weights(product, method)
     kinds = []
-    for block in cut(product.shape, _cut(product, method, weights.width, threads), product.slides):
-        own = Panels(block.columns_of(weights.start), weights.width)
+    for block in cut(product.shape, _cut(product, method, panels.width, threads), product.slides):
+        own = steps.Weights(
+            Panels(block.columns_of(panels.start), panels.width), block.columns_of(gains)
+        )
         kinds.append((block, list(steps.steps(block.of(product), method, own))))
     yield Blocks(kinds)
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
@@ -76,7 +76,10 @@ class _Transform:
 
 
 class TransformWeights(_Transform):
-    """Tensors: the transformed panels, and the panels of taps."""
+    """Tensors: the transformed panels, and the panels of taps.
+
+    One more place gets each filter's sum of squares.
+    """
 
     def __call__(self) -> Function:
         routine = RoutineReader(2)
@@ -99,6 +102,7 @@ class TransformWeights(_Transform):
                 for value in itertools.chain(*both_ways(self.method.weights, taps)):
                     k.store(address, value)
                     address += place_bytes
+                k.store(address, _energy(list(itertools.chain(*taps))))
         return k.finish()
 
 
@@ -159,10 +163,13 @@ class _Tiles:
 
 
 class TransformInputs(_Transform):
-    """Tensors: the transformed inputs, whether each tile is uneven, the source, and zeros."""
+    """Tensors: the transformed inputs, whether each tile is uneven, gains, the source, zeros.
+
+    A channel counts toward a cell's size by its gain, which is its weights' sum of squares.
+    """
 
     def __call__(self) -> Function:
-        tiles, vector, patch = _Tiles(self.method, 4), self.vector, range(self.method.patch)
+        tiles, vector, patch = _Tiles(self.method, 5), self.vector, range(self.method.patch)
         k, layer, (result, verdicts, *_) = tiles.k, tiles.layer, tiles.routine.tensors
         (place_bytes, tile_bytes), depth = tiles.words(layer.input_strides, 2), layer.depth
         cells = list(itertools.product(patch[::2], repeat=2))
@@ -193,11 +200,16 @@ class TransformInputs(_Transform):
         step: Value,
     ) -> None:
         k, patch, lines = tiles.k, range(self.method.patch), []
+        gains, upper = tiles.routine.tensors[2] + at, dict[int, Value]()
         for y in patch:
             line = [k.load(self.vector, tiles.pixel(y, x) + at) for x in patch]
-            for x, value in enumerate(line):
-                energy = energies[y & -2, x & -2]
-                energy.set(multiply_add(value, value, energy.get()))
+            for x in patch[::2]:
+                squares = k.place(_energy(line[x : x + 2], upper.pop(x, None)))
+                if y % 2:
+                    energy = energies[y - 1, x]
+                    energy.set(multiply_add(squares, k.load(self.vector, gains), energy.get()))
+                else:
+                    upper[x] = squares
             lines.append(list(map(k.place, self.method.inputs(line))))
         for column in zip(*lines, strict=True):
             for value in self.method.inputs(column):
@@ -267,6 +279,13 @@ class TransformOutputs(_Transform):
                         total.set(multiply_add(value, factor, total.get()))
             for address, total in zip(sums, totals, strict=True):
                 k.store(address, total.get())
+
+
+def _energy(values: Sequence[Value], start: Value | None = None) -> Value:
+    for value in values:
+        start = value * value if start is None else multiply_add(value, value, start)
+    assert start is not None
+    return start
 
 
 def _sum_of_lanes(vector: Value) -> Value:

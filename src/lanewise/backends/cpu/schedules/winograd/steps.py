@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,9 +20,10 @@ from lanewise.backends.planning import staging
 from lanewise.backends.planning.nest import ceil_div, round_up
 from lanewise.lang.types import I64, Type
 from lanewise.patterns.elements import Element, Store, constant, scratch
-from lanewise.patterns.folds import Accumulated
+from lanewise.patterns.folds import SUM, Accumulated, fold
 from lanewise.patterns.windows import Contract, Slide, slid_axes
-from lanewise.patterns.work import Map
+from lanewise.patterns.work import Map, Reduce
+from lanewise.tensor.strides import dense_strides
 
 # With one group, that axis stands in for the planes of a two-dimensional convolution.
 PLANES, DOWN, ACROSS = -4, -3, -2
@@ -47,18 +49,21 @@ def tile_counts(shape: Sequence[int], slides: Sequence[Slide], method: Winograd)
     return counts
 
 
-def transformed_weights(product: Contract, method: Winograd) -> tuple[Routine, Panels]:
+class Weights(NamedTuple):
+    panels: Panels
+    gains: Element  # Over the channels, with a last axis of one column.
+
+
+def transformed_weights(product: Contract, method: Winograd) -> Generator[Scheduled, None, Weights]:
     """From the product's own panels, those of one product for each place in a patch."""
     taps, type, places = product.right, product.left.type, method.patch**2
     assert isinstance(taps, Panels)
     filters = ceil_div(product.shape[-1], taps.width) * slides_of(product)[0].taps
     length = _apart(filters * product.depth * taps.width, type)
-    room, tap_bytes = (
-        staging.room_for(taps, (places, length)),
-        product.depth * taps.width * type.itemsize,
-    )
+    room, gains = (staging.room_for(taps, s) for s in ((places + 1, length), (product.depth, 1)))
+    tap_bytes = product.depth * taps.width * type.itemsize
     place_bytes, stretches = room.stride(-2), ceil_div(tap_bytes, _STRETCH_BYTES)
-    routine = Routine(
+    yield Routine(
         kernels.TransformWeights(method, type.times(host_target().lanes(type))),
         [room, taps.start],
         kernels.Filters.pack(
@@ -70,11 +75,19 @@ def transformed_weights(product: Contract, method: Winograd) -> tuple[Routine, P
         filters * stretches,
         multiply_add_nanoseconds(places * length * WEIGHT_COST, type),
     )
+    shape = filters, product.depth, taps.width
+    squares = room.view(shape, dense_strides(shape, type.itemsize), places * place_bytes)
+    # Folding the panels first keeps the rows long.
+    columns = scratch(type, shape[1:])
+    yield from launches(
+        Reduce(shape, (-3,), [Store(columns, *fold(SUM, squares))]),
+        Reduce(columns.shape, (-1,), [Store(gains, *fold(SUM, columns))]),
+    )
     strides = place_bytes, 0, full_depth(product) * type.itemsize
-    return routine, Panels(room.view((places, 1, product.shape[-1]), strides), taps.width)
+    return Weights(Panels(room.view((places, 1, product.shape[-1]), strides), taps.width), gains)
 
 
-def steps(product: Contract, method: Winograd, weights: Panels) -> Iterator[Scheduled]:
+def steps(product: Contract, method: Winograd, weights: Weights) -> Iterator[Scheduled]:
     """For one thread."""
     source, taps, target = product.left, product.right, host_target()
     if not staging.is_plain(source, product.depth_axis, product.depth):
@@ -122,11 +135,11 @@ def steps(product: Contract, method: Winograd, weights: Panels) -> Iterator[Sche
     )
     yield Routine(
         kernels.TransformInputs(method, type.times(target.lanes_within(type, product.depth))),
-        [inputs, verdicts, source, zeros], layer, tiles,
+        [inputs, verdicts, weights.gains, source, zeros], layer, tiles,
         multiply_add_nanoseconds(places * tiles * depth * INPUT_COST, type),
     )  # fmt: skip
     left, stores = inputs.arranged([-1, -3, -2, None]), [Store(products, Accumulated(type))]
-    yield launch_product(Contract(products.shape, left, weights, depth, stores), threads=1)
+    yield launch_product(Contract(products.shape, left, weights.panels, depth, stores), threads=1)
     yield Routine(
         kernels.TransformOutputs(method, type.times(target.lanes(type))),
         [sums, products, verdicts, taps.start, source, zeros], layer, tiles,
