@@ -143,6 +143,8 @@ KEPT_NORMS = {
     "quantized weights": lambda o, x, w, n: o.batch_norm(
         o.conv2d(x, lw.quantize(w, lw.Quantization(0.01), dtype="int8")), **n
     ),
+    "a wider bias": lambda o, x, w, n: o.batch_norm(o.conv2d(x, w, np.ones(8)), **n),
+    "no variance": lambda o, x, w, n: o.batch_norm(o.conv2d(x, w), *np.zeros((2, 8)), epsilon=0),
     "16-bit weights": lambda o, x, w, n: o.batch_norm(o.conv2d(x, w.astype("float16")), **n),
 }
 

@@ -200,3 +200,61 @@ def test_concatenations_and_views_copy_nothing(x, w):
         return o.softmax(o.concatenate([inner, x * 2], 1)[:, ::2].transpose(0, 2, 3, 1), -1)
 
     assert "cast" not in layers(network, x, exact=True)
+
+
+def test_concatenations_nest_to_any_depth(rng):
+    def network(o, x):
+        y = x * 2
+        for _ in range(1100):
+            y = o.concatenate([y, x], 0)
+        return y
+
+    layers(network, data(rng, 3))
+
+
+HEADS = {
+    "batch_norm": lambda o, x, w: o.batch_norm(x, w[0, :, 0, 0], abs(w[1, :, 0, 0]), epsilon=1),
+    "group_norm": lambda o, x, w: o.group_norm(x, 2),
+    "instance_norm": lambda o, x, w: o.instance_norm(x),
+    "conv_transpose2d": lambda o, x, w: o.conv_transpose2d(
+        x[:, :, :3], w, stride=(2, 1), padding="same"
+    ),
+    "conv2d": lambda o, x, w: o.conv2d(x, w[:, :4], groups=2),
+    "fully_connected": lambda o, x, w: o.fully_connected(x, w[:7, :7, 0, 0]),
+    "matmul": lambda o, x, w: o.matmul(o.expand(x[..., None], (2, 8, 6, 7, 8)), w[0, :, 0, 0]),
+}
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_each_kind_of_layer_takes_operands_of_any_shape(x, w, head):
+    def network(o, x):
+        return (HEADS[head](o, x, w) + x) * x[0, :, :1, :1] - x[:, :1, :, ::-1]
+
+    assert layers(network, x) == [f"{head}+add+multiply+subtract"]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "dtype", "options"),
+    [
+        ((70, 61), "float32", {"dilation": 2}),
+        ((70, 61), "float16", {}),
+        ((4000,), "float64", {}),
+        ((9, 20, 21), "float32", {}),
+    ],
+)
+def test_both_of_a_pair_take_many_operands(rng, sizes, dtype, options):
+    x, other = (data(rng, 2, *sizes, channels, dtype=dtype) for channels in (8, 48))
+    first = normal(rng, 48, *[1] * len(sizes), 8, dtype=dtype)
+    second = normal(rng, 48, *[3] * len(sizes), 1, dtype=dtype)
+
+    def network(o, x, other):
+        def adorned(y):
+            for operand in other[::-1], other[..., :1], other[:, :1], 0.5, 0.25, 1, 2, 3:
+                y = y + operand
+            return y
+
+        conv, shared = getattr(o, f"conv{len(sizes)}d"), {"layout": "NHWC", "residual": other}
+        y = adorned(conv(x, first, first.ravel()[:48], **shared))
+        return adorned(conv(y, second, groups=48, padding="same", **shared, **options))
+
+    assert len(layers(network, x, other, tolerance=4e-3 if dtype == "float16" else 2e-5)) == 1

@@ -144,7 +144,11 @@ class Walk:
             return _new(info, Role.RESULT, range(len(info.shape)))
         if self._earlier and value in self._earlier.joined:
             whole, axis, start = self._earlier.joined[value]
-            self.placed[whole] = self._room(whole, self._earlier.placed[whole].info)
+            nested = [whole]  # Placed from the outermost, so that no depth overflows the stack.
+            while nested[-1] not in self.placed and nested[-1] in self._earlier.joined:
+                nested.append(self._earlier.joined[nested[-1]][0])
+            for each in reversed(nested):
+                self.placed[each] = self._room(each, self._earlier.placed[each].info)
             return _part(self.placed[whole], axis, start, info)
         return _new(info, Role.SCRATCH, order if order and len(order) == len(info.shape) else None)
 

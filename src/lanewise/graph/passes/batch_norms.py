@@ -39,7 +39,8 @@ def _folded(net: Net, norm: Node) -> list[Node]:
     }
     if not all(isinstance(t, np.ndarray) and t.dtype.kind == "f" for t in tensors.values()):
         return []
-    if tensors["weights"].itemsize < 4:  # Scaling them would round again, or overflow.
+    # Scaling 16-bit weights would round them again, and a wider bias widens the result.
+    if tensors["weights"].itemsize < max(4, tensors.get("bias", tensors["weights"]).itemsize):
         return []
     options = {"epsilon": norm.options["epsilon"], "layout": layout}
     if layer.function in TRANSPOSED:
@@ -51,6 +52,8 @@ def _folded(net: Net, norm: Node) -> list[Node]:
 
     after = {name: v for name, v in norm.options.items() if name not in ("epsilon", "layout")}
     mean, var = (tensors[name].astype(np.float64) for name in ("mean", "var"))
+    if not np.all(var + options["epsilon"] > 0):  # Infinite weights would add up to NaN.
+        return []
     if np.all(mean * mean <= _MOST_DEVIATIONS**2 * (var + options["epsilon"])):
         operands = {"x": layer.operands["x"], "weights": Value(weights), "bias": Value(bias)}
         return [
