@@ -67,9 +67,11 @@ class Builder(Graph):
         results = host.evaluate(node, operands, node.options)
         for value, data in zip(node.results, results, strict=True):
             value.data = data
-            if isinstance(data, np.ndarray) and not any(
-                np.may_share_memory(data, operand) for operand in operands.values()
-            ):
+            if not isinstance(data, np.ndarray):
+                continue
+            if any(np.may_share_memory(data, operand) for operand in operands.values()):
+                host.require_room(data.nbytes)  # A broadcast is free, but working on it is not.
+            else:
                 self.reserve(data.nbytes)
 
     def _rank_made_by(self, node: Node) -> int | None:

@@ -13,6 +13,7 @@ from lanewise.graph.graph import Symbol
 from lanewise.graph.nodes import Function
 from lanewise.onnx.builder import Builder
 from lanewise.onnx.tensors import Type, is_float
+from lanewise.ops.movement import cast
 from lanewise.tensor.errors import ModelError
 
 OLDEST_OPSET = 7
@@ -48,6 +49,13 @@ class Context:
     def constant(self, value: Any, dtype: Any = None) -> Symbol:
         """By default, of the first input's type."""
         return Symbol(self.graph, np.asarray(value, self.dtype if dtype is None else dtype))
+
+    def widened(self, x: Symbol) -> Any:
+        """For steps whose intermediate results would overflow a 16-bit float."""
+        return cast(x, np.float32) if self.dtype.itemsize < 4 else x
+
+    def narrowed(self, x: Symbol) -> Any:
+        return cast(x, self.dtype) if self.dtype.itemsize < 4 else x
 
     def require_float(self) -> None:
         if not self.is_float:

@@ -26,7 +26,8 @@ _SUPPORTED = {"bool", "float16", "bfloat16", "float", "double"} | {
 def type_of(code: int) -> Type:
     if _NAMES.get(code) not in _SUPPORTED:
         raise ModelError(f"the type {_NAMES.get(code, code)} is not supported")
-    return np.dtype(helper.tensor_dtype_to_np_dtype(code))
+    dtype: Type = helper.tensor_dtype_to_np_dtype(code)
+    return dtype
 
 
 @cache

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 
 from lanewise.lang.exact import Exact
-from lanewise.lang.types import U8
-from lanewise.lang.values import Value, convert, maximum, minimum, select
-from lanewise.ops.checks import broadcast_shape, require_name, require_not_complex
+from lanewise.lang.types import F32, U8
+from lanewise.lang.values import Literal, Value, convert, maximum, minimum, select
+from lanewise.ops.checks import broadcast_shape, require_axes, require_name, require_not_complex
+from lanewise.ops.reduce import reduce
 from lanewise.ops.results import mapped, result_for, working_type
 from lanewise.patterns.tensor import Tensor
 from lanewise.patterns.work import Work
@@ -50,6 +52,26 @@ def extreme(a: Tensor, b: Tensor, op: str, *, out: Tensor | None = None) -> Work
     """The "min" or the "max" of each pair. NaN wins."""
     value = _EXTREMES[require_name("op", op, _EXTREMES)](*_alike(a, b))
     return _chosen(result_for([a, b], broadcast_shape(a=a, b=b), a.dtype, out=out), a, value)
+
+
+@Operator
+def extreme_along(
+    x: Tensor,
+    op: str,
+    axis: int | tuple[int, ...] | None = None,
+    *,
+    keepdims: bool = False,
+    out: Tensor | None = None,
+) -> Work:
+    """As `reduce`, except that the "max" of nothing is the type's least value, and conversely."""
+    op, axes = require_name("op", op, _EXTREMES), require_axes(axis, x)
+    if all(x.shape[one] for one in axes) or x.quantization:
+        return reduce.define(x, op, axis, keepdims=keepdims, out=out)
+    shape = reduce.define(x, "sum", axis, keepdims=keepdims).results[0].shape
+    result, is_min = result_for([], shape, x.dtype, out=out), op == "min"
+    if x.is_whole:
+        return mapped(result, Exact.literal(x.dtype.bounds[is_min]))
+    return mapped(result, Literal(F32, math.inf if is_min else -math.inf))
 
 
 def _alike(a: Tensor, b: Tensor) -> tuple[Value, Value]:

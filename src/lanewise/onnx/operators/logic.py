@@ -7,13 +7,18 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from lanewise.graph import formulas
+import numpy as np
+
+from lanewise.graph import formulas, host
 from lanewise.graph.graph import Symbol
+from lanewise.graph.nodes import Measure
 from lanewise.onnx.registry import Context, lowers
 from lanewise.onnx.tensors import is_float
 from lanewise.ops.activations import activate
 from lanewise.ops.logic import compare, extreme, where
 from lanewise.ops.softmax import softmax
+from lanewise.tensor.info import TensorInfo
+from lanewise.tensor.intake import Array
 
 _RELATIONS = {
     "Equal": "==",
@@ -69,3 +74,17 @@ def _where(node: Context, condition: Symbol, a: Symbol, b: Symbol) -> Any:
     if is_nan_test and is_zero and a.data.ndim <= rank:
         return formulas.nan_to_zero(b)
     return where(condition, a, b)
+
+
+@lowers("Trilu")
+def _trilu(node: Context, x: Symbol, k: Symbol | None = None, *, upper: int = 1) -> Any:
+    kept = node.apply(_triangle, x, diagonal=k.reshape(()) if k else 0, is_upper=bool(upper))
+    return where(kept, x, node.constant(0))
+
+
+@Measure
+def _triangle(x: TensorInfo, diagonal: int, is_upper: bool) -> Array:
+    rows, columns = x.shape[-2:]
+    host.require_room(rows * columns)
+    lower = np.tri(rows, columns, max(-rows, min(diagonal - is_upper, columns)), bool)
+    return ~lower if is_upper else lower

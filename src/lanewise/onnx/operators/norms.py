@@ -109,9 +109,10 @@ def _rms_normalization(
 def _lp_normalization(node: Context, x: Symbol, *, axis: int = -1, p: int = 2) -> Any:
     if p not in (1, 2):
         raise refusal("p", p, "1 or 2")
+    x = node.widened(x)
     magnitudes, op = (activate(x, "abs"), "sum") if p == 1 else (x, "sum_square")
     total = reduce(magnitudes, op, axis, keepdims=True)
-    return formulas.share_of(x, total if p == 1 else activate(total, "sqrt"))
+    return node.narrowed(formulas.share_of(x, total if p == 1 else activate(total, "sqrt")))
 
 
 @lowers("LRN")
@@ -124,12 +125,14 @@ def _lrn(
     beta: float = 0.75,
     bias: float = 1.0,
 ) -> Any:
+    x = node.widened(x)
     # A pooling slides over the channels, and takes the pixels for its own.
     energy = pool1d(
         node.apply(_with_flat_pixels, activate(x, "square")), "mean", size, stride=1,
         padding=((size - 1) // 2, size // 2), layout="NHWC", count_padding=True,
     )  # fmt: skip
-    return formulas.damped(x, energy.reshape(node.apply(views.shape, x)), bias, alpha, beta)
+    energy = energy.reshape(node.apply(views.shape, x))
+    return node.narrowed(formulas.damped(x, energy, bias, alpha, beta))
 
 
 @View

@@ -12,6 +12,7 @@ from lanewise.graph.graph import Symbol
 from lanewise.graph.nodes import Measure, View
 from lanewise.onnx.registry import Context, lowers
 from lanewise.ops.activations import activate
+from lanewise.ops.logic import extreme_along
 from lanewise.ops.reduce import reduce
 from lanewise.tensor.info import TensorInfo
 from lanewise.tensor.intake import Array
@@ -61,10 +62,18 @@ def _folding(op: str) -> _Reduction:
 
 _sum = _reduces("ReduceSum")(_folding("sum"))
 _sum_square = _reduces("ReduceSumSquare")(_folding("sum_square"))
-_max = _reduces("ReduceMax")(_folding("max"))
-_reduces("ReduceMin")(_folding("min"))
 _reduces("ReduceMean")(_folding("mean"))
 _reduces("ReduceProd")(_folding("prod"))
+
+
+@_reduces("ReduceMax")
+def _max(node: Context, x: Symbol, axes: Any, keepdims: bool) -> Any:
+    return extreme_along(x, "max", axes, keepdims=keepdims)
+
+
+@_reduces("ReduceMin")
+def _min(node: Context, x: Symbol, axes: Any, keepdims: bool) -> Any:
+    return extreme_along(x, "min", axes, keepdims=keepdims)
 
 
 @_reduces("ReduceL1")
@@ -75,21 +84,22 @@ def _l1(node: Context, x: Symbol, axes: Any, keepdims: bool) -> Any:
 @_reduces("ReduceL2")
 def _l2(node: Context, x: Symbol, axes: Any, keepdims: bool) -> Any:
     node.require_float()
-    return activate(_sum_square(node, x, axes, keepdims), "sqrt")
+    return node.narrowed(activate(_sum_square(node, node.widened(x), axes, keepdims), "sqrt"))
 
 
 @_reduces("ReduceLogSum")
 def _log_sum(node: Context, x: Symbol, axes: Any, keepdims: bool) -> Any:
     node.require_float()
-    return formulas.log(_sum(node, x, axes, keepdims))
+    return node.narrowed(formulas.log(_sum(node, node.widened(x), axes, keepdims)))
 
 
 @_reduces("ReduceLogSumExp")
 def _log_sum_exp(node: Context, x: Symbol, axes: Any, keepdims: bool) -> Any:
     """The greatest value is taken out first, so that nothing overflows."""
     node.require_float()
+    x = node.widened(x)
     shift = formulas.finite_or_zero(_max(node, x, axes, True))
-    result = formulas.log(_sum(node, formulas.exp(x - shift), axes, True)) + shift
+    result = node.narrowed(formulas.log(_sum(node, formulas.exp(x - shift), axes, True)) + shift)
     return result if keepdims else node.apply(_without, result, axes=axes)
 
 

@@ -33,7 +33,7 @@ def _sliced(
     axes: Sequence[int] | None,
     steps: Sequence[int] | None,
 ) -> Array:
-    key = [slice(None)] * x.ndim
+    key: list[Any] = [slice(None)] * x.ndim
     places = normalize_axis_tuple(range(len(starts)) if axes is None else axes, x.ndim)
     steps = [1] * len(starts) if steps is None else steps
     for axis, start, end, step in zip(places, starts, ends, steps, strict=True):
@@ -83,7 +83,8 @@ def _gather(node: Context, x: Symbol, indices: Symbol, *, axis: int = 0) -> Any:
 
 @View
 def _picked(x: Array, index: int, axis: int) -> Array:
-    return x[(*[slice(None)] * normalize_axis_index(axis, x.ndim), index, ...)]
+    key: list[Any] = [slice(None)] * normalize_axis_index(axis, x.ndim)
+    return x[(*key, index, ...)]
 
 
 @lowers("Pad")
@@ -107,9 +108,13 @@ def _pad(
         raise ModelError(f"the mode {shown(mode)} is not supported")
     if axes:
         pads = node.apply(_on_every_axis, x, pads=pads, axes=axes)
-    if not pads.is_constant or (pads.data < 0).any():
-        x = node.apply(_cropped, x, pads=pads)
-    return pad(x, value, widths=node.apply(_widths, pads), mode=mode)
+    widths = node.apply(_widths, pads)
+    if pads.is_constant and (pads.data >= 0).all():
+        return pad(x, value, widths=widths, mode=mode)
+    # A crop may reach into the other side's constants, but other modes repeat only what is left.
+    if mode == "constant":
+        return node.apply(_cropped, pad(x, value, widths=widths), pads=pads)
+    return pad(node.apply(_cropped, x, pads=pads), widths=widths, mode=mode)
 
 
 @Measure
@@ -122,7 +127,7 @@ def _on_every_axis(x: TensorInfo, pads: Sequence[int], axes: Sequence[int]) -> A
 @View
 def _cropped(x: Array, pads: Sequence[int]) -> Array:
     """Negative padding takes elements away."""
-    key = []
+    key: list[Any] = []
     for size, before, after in zip(x.shape, pads[: x.ndim], pads[x.ndim :], strict=True):
         start, stop = max(-before, 0), size + min(after, 0)
         if start > stop:

@@ -1,0 +1,142 @@
+import contextlib
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+from lanewise.onnx import importer
+from tests.onnx.models import parse, run
+
+
+def of_x(body, **options):
+    return parse(f"g (float[2] x) => (float[2] y) {{ {body} }}", **options)
+
+
+def test_one_error_lists_every_unsupported_operator():
+    model = of_x("""
+        a = Acos(x)  b = Relu(a)  c = own.Mystery(b)  d = Acos(c)  e = Det(d)
+        y = If <then_branch = t () => (r) { r = Asin(x) }, else_branch = f () => (r) { r = Abs(x) }> (e)
+    """)  # noqa: E501
+    with pytest.raises(lw.ModelError, match=r"'Acos', 'Mystery' of 'own', 'Det', 'If', 'Asin'$"):
+        lw.load(model)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("a = Add(x, y)  y = Relu(a)", "cycle"),
+        ("y = Relu(y)", "cycle"),
+        ("y = Relu(z)", "'z' is used but never defined"),
+        ("y = Relu(x)  y = Abs(x)", "'y' is defined twice"),
+        ("x = Constant <value_int = 1> ()  y = Abs(x)", "'x' is defined twice"),
+        ("z = Relu(x)", "output 'y': nothing defines it"),
+        ("y = Relu(x, x)", "cannot have 2 inputs"),
+        ("y = Add(x, )", "input"),
+        ("y = Relu <slope = 1.0> (x)", "'slope' is none of its attributes"),
+        ("y = Elu <alpha = 1> (x)", "alpha must be FLOAT"),
+        ("y = Concat(x, x)", "axis is missing"),
+        ("i = Constant <value_int = 1> ()  y = Add(x, i)", "float32 and int64"),
+        ("y = Not(x)", "cannot be float32"),
+        ("y = Cast <to = 7> (x)", "it is int64, but is declared to be float32"),
+        ("y = Cast <to = 8> (x)", "string is not supported"),
+        ('y = Constant <value_string = "a"> ()', "value_string is not supported"),
+        ("s = Constant <value_ints = [3]> ()  y = Reshape(x, s)", "cannot reshape"),
+        ("c = Constant <value_floats = [1.0, 2.0, 3.0]> ()  y = Add(x, c)", "broadcast"),
+        ("y, i = MaxPool <kernel_shape = [1]> (x)", "only its first"),
+        ("y = MaxPool <kernel_shape = [1, 1], pads = [1, 1]> (x)", "pads is"),
+        ("s = Constant <value_ints = [1000000, 1000000]> ()  y = ConstantOfShape(s)", "GiB"),
+        ("s = Constant <value_ints = [1000000000000, 2]> ()  y = Expand(x, s)", "GiB"),
+        (
+            "a = Constant <value_float = 1.0> ()  b = Constant <value_float = 1e15> ()"
+            "y = Range(a, b, a)",
+            "GiB",
+        ),
+    ],
+)
+def test_an_inconsistent_graph_is_refused(body, message):
+    with pytest.raises(lw.ModelError, match=message):
+        lw.load(of_x(body))
+
+
+def test_unsorted_nodes_run():
+    assert run(of_x("y = Neg(a)  a = Relu(x)"), x=[1, -1])[0].tolist() == [-1, 0]
+
+
+@pytest.mark.parametrize("opset", [6, 1000])
+def test_other_opsets_are_refused(opset):
+    with pytest.raises(lw.ModelError, match=f"opset {opset} "):
+        lw.load(of_x("y = Relu(x)", opset=opset))
+
+
+@pytest.mark.parametrize(
+    ("dims", "message"),
+    [([3], "data are not those"), ([-2], "negative"), ([2**40], "GiB"), ([2] + [1] * 8, "9 axes")],
+)
+def test_an_initializer_must_match_its_shape(dims, message):
+    model = of_x("y = Add(x, w)", w=[1, 2])
+    model.graph.initializer[0].dims[:] = dims
+    with pytest.raises(lw.ModelError, match=message):
+        lw.load(model)
+
+
+def test_a_sparse_initializer_is_refused():
+    model = of_x("y = Add(x, w)")
+    model.graph.sparse_initializer.add().values.name = "w"
+    with pytest.raises(lw.ModelError, match="sparse"):
+        lw.load(model)
+
+
+def test_every_truncation_is_refused():
+    model = of_x("y = Add(x, w)", w=[1, 2])
+    del model.opset_import[1:]
+    data = model.SerializeToString()
+    for length in range(len(data)):
+        with pytest.raises(lw.ModelError):
+            lw.load(data[:length])
+
+
+def test_damage_gives_no_other_error(rng):
+    data = parse(
+        """g (float[N, 1, 4] x) => (float[N, 4] y) {
+            c = Conv <kernel_shape = [3], pads = [1, 1]> (x, w)
+            s = Softmax <axis = 2> (c)  y = Flatten(s)
+        }""",
+        opset=11,
+        w=[[[1, 2, 3]]],
+    ).SerializeToString()
+    for _ in range(1000):
+        damaged = bytearray(data)
+        damaged[rng.integers(len(data))] = rng.integers(256)
+        with contextlib.suppress(lw.ModelError):
+            lw.load(damaged)
+
+
+def test_the_number_of_nodes_is_limited(monkeypatch):
+    monkeypatch.setattr(importer, "MOST_NODES", 2)
+    with pytest.raises(lw.ModelError, match="over 2 nodes"):
+        lw.load(of_x("y = Mish(x)"))
+
+
+def test_names_are_shown_short_and_escaped():
+    model = of_x("a = Relu(x, x)  y = Relu(a)")
+    model.graph.node[0].name = model.graph.node[1].op_type = "\x1b[2J" + "n" * 5000
+    with pytest.raises(lw.ModelError) as refusal:
+        lw.load(model)
+    assert "\x1b" not in str(refusal.value)
+    assert len(str(refusal.value)) < 500
+
+
+def test_what_is_no_model(tmp_path):
+    for path in tmp_path, tmp_path / "absent.onnx":
+        with pytest.raises(lw.ModelError, match="cannot read"):
+            lw.load(path)
+    with pytest.raises(lw.ConfigurationError, match="a path, bytes"):
+        lw.load(np.zeros(3))
+
+
+def test_a_missing_package_names_the_extra():
+    script = "import sys; sys.modules['onnx'] = None; import lanewise; lanewise.load(b'')"
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert 'Error: ONNX models need the onnx package: pip install "lanewise[onnx]"' in result.stderr

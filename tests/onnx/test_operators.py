@@ -1,0 +1,67 @@
+"""What the onnx package's cases leave out: old opsets, unknown ranks, and the ends of int64."""
+
+import numpy as np
+import pytest
+
+from tests.onnx.models import parse, run
+
+X = np.arange(24, dtype=np.float32).reshape(2, 3, 4) / 8
+BIG = 2**62
+
+
+def softmax_from(axis):
+    return np.exp(X) / np.exp(X).sum(tuple(range(axis, 3)), keepdims=True)
+
+
+@pytest.mark.parametrize("shape", ["[]", "[N, 3, 4]"], ids=["any rank", "known rank"])
+@pytest.mark.parametrize(
+    ("opset", "node", "expected"),
+    [
+        (9, "Softmax(x)", softmax_from(1)),
+        (11, "Softmax <axis = -1> (x)", softmax_from(2)),
+        (12, "LogSoftmax <axis = 0> (x)", np.log(softmax_from(0))),
+        (9, "Clip <max = 1.0> (x)", X.clip(None, 1)),
+        (9, "Slice <starts = [1], ends = [1000], axes = [2]> (x)", X[..., 1:]),
+        (9, "Unsqueeze <axes = [0, 4]> (x)", X[None, ..., None]),
+        (9, "ReduceSum <axes = [1], keepdims = 0> (x)", X.sum(1)),
+        (9, "Split <axis = 2, split = [4]> (x)", X),
+        (
+            9,
+            "Pad <pads = [0, 0, 1, 0, -1, 0], value = 7.0> (x)",
+            np.pad(X[:, :2], [(0, 0), (0, 0), (1, 0)], constant_values=7),
+        ),
+    ],
+)
+def test_old_opsets(shape, opset, node, expected):
+    (y,) = run(parse(f"g (float{shape} x) => (y) {{ y = {node} }}", opset), x=X)
+    np.testing.assert_allclose(y, expected, rtol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("node", "expected"),
+    [
+        ("Equal(a, b)", [False, False]),
+        ("Max(a, b)", [BIG + 1, 2]),
+        ("Add(a, b)", [1 - 2 * BIG, -5]),
+        ("Div(a, b)", [1, -3]),
+        ("Mod(a, b)", [1, 1]),
+        ("Neg(a)", [-BIG - 1, 7]),
+    ],
+)
+def test_integers_are_exact(node, expected):
+    model = parse(f"g (int64[2] a, int64[2] b) => (y) {{ y = {node} }}")
+    assert run(model, a=np.array([BIG + 1, -7]), b=np.array([BIG, 2]))[0].tolist() == expected
+
+
+def test_a_slice_backward_to_the_least_int64():
+    model = parse(
+        "g (float[N] x, int64[1] s, int64[1] e, int64[1] d) => (y) { y = Slice(x, s, e, , d) }"
+    )
+    for start, expected in (BIG, [3, 2, 1]), (-BIG, [1]):
+        bounds = {"s": np.array([start]), "e": np.array([-2 * BIG]), "d": np.array([-1])}
+        assert run(model, x=[1, 2, 3], **bounds)[0].tolist() == expected
+
+
+def test_a_comparison_after_a_layer_stays_bool():
+    model = parse("g (float[2] x) => (bool[2] y) { r = Sqrt(x)  y = IsNaN(r) }")
+    np.testing.assert_array_equal(run(model, x=[1, -1])[0], [False, True], strict=True)
