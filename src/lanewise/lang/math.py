@@ -1,7 +1,8 @@
 """Vector math, built from operations that are cheap on every target.
 
 Each function takes float32 or float64, keeps that type, propagates NaN, and is within a few units
-in the last place. The coefficients are Chebyshev fits, lowest power first.
+in the last place, of its result or its argument. Coefficients are Chebyshev fits unless stated,
+lowest power first.
 """
 
 from __future__ import annotations
@@ -42,12 +43,16 @@ _EXP = {
          2.755725517000089e-06, 2.755727347871858e-07, 2.5105312729622103e-08,
          2.09147553258932e-09),
 }
-# exp(r) itself, for the same r. The first is a minimax fit, within 1e-7.
-_WHOLE_EXP = {
-    32: (1, 0.9999997019767761, 0.4999914765357971, 0.1666763871908188, 0.04189816117286682,
-         0.008290272206068039),
-    64: (1, 1, *_EXP[64]),
+# 2**r for |r| <= 1/2. The first is a minimax fit, within 1e-7.
+_EXP2 = {
+    32: (1, 0.69314698, 0.2402224, 0.05550735, 0.00967162, 0.00132646),
+    64: tuple(c / _LOG2_E**power for power, c in enumerate((1, 1, *_EXP[64]))),
 }
+# log2 of the normal distribution's tail beyond x. A minimax fit, which gives the tail within 4e-8,
+# and within 1% of itself up to 7.
+_LOG2_TAIL = (-1, -1.1511081457138062, -0.45917314291000366, -0.05262831598520279,
+              0.007287789136171341, -0.000330939277773723, -9.824906737776473e-05,
+              1.965583760465961e-05, -1.123894662669045e-06)
 # (2 atanh(s) - 2s) / s**3 in s**2, for |s| <= 0.172
 _LOG = {
     32: (0.6666668509542907, 0.39988757716604845, 0.29580985929974424),
@@ -124,14 +129,13 @@ def exp(x: Operand) -> Value:
 
 def exp_of_negative(x: Value) -> Value:
     """exp(x) for `x` up to 0, in fewer steps. What would be about subnormal is 0."""
-    least = -x.type.exponent_bias / _LOG2_E
-    return Value.__mul__(*_exp_factors(select(x < least, least, x)))
+    return _power_of_negative(x, _LOG2_E)
 
 
 def logistic_divisor(x: Value) -> Value:
     """1 + exp(-x). It is infinite where its inverse would be subnormal."""
     limit = x.type.exponent_bias / _LOG2_E
-    return multiply_add(*_exp_factors(clip(x, -limit - 1 / _LOG2_E, limit), sign=-1), 1)
+    return multiply_add(*_exp2_factors(clip(x, -limit - 1 / _LOG2_E, limit), -_LOG2_E), 1)
 
 
 def expm1(x: Operand) -> Value:
@@ -177,7 +181,7 @@ def tanh(x: Operand) -> Value:
 
 
 def sigmoid(x: Operand) -> Value:
-    return 1 / logistic_divisor(_float(x))
+    return 1 / (1 + exp(-_float(x)))
 
 
 def erf(x: Operand) -> Value:
@@ -188,7 +192,10 @@ def erf(x: Operand) -> Value:
 
 def normal_cdf(x: Value) -> Value:
     """The standard normal distribution function, with no cancellation in its lower tail."""
-    tail = _erfc_positive(abs(x) * 0.5**0.5) * 0.5
+    if x.type.bits == 32:
+        tail = _power_of_negative(_polynomial(abs(x), _LOG2_TAIL), 1)
+    else:
+        tail = _erfc_positive(abs(x) * 0.5**0.5) * 0.5
     return select(x < 0, tail, 1 - tail)
 
 
@@ -231,28 +238,28 @@ def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 def _exp_parts(x: Value) -> tuple[Value, Value]:
     """An integer `twos` and a small `rest` such that exp(x) = 2**twos * (1 + rest)."""
     width, bias = x.type.bits, Literal(x.type.scalar, rounding_bias(x.type))
-    biased, r = _reduced(x, bias, 1)
+    biased = multiply_add(x, _LOG2_E, bias)
+    twos = biased - bias
+    r = multiply_add(twos, -_LN2_LOW[width], multiply_add(twos, -_LN2_HIGH[width], x))
     rest = multiply_add(r * r, _polynomial(r, _EXP[width]), r)
     return bitcast(biased, signed(width)) - bitcast(bias, signed(width)), rest
 
 
-def _exp_factors(x: Value, sign: int = 1) -> tuple[Value, Value]:
-    """A number near 1 and a power of two whose product is exp(sign * x).
+def _exp2_factors(x: Value, factor: float) -> tuple[Value, Value]:
+    """A number near 1 and a power of two whose product is 2**(factor * x), for x within an ulp.
 
     The power is 0 or infinite at the ends of the exponent's range, and `x` must go no further.
     """
-    bias = Literal(x.type.scalar, rounding_bias(x.type) + x.type.exponent_bias)
-    biased, r = _reduced(x, bias, sign)
-    coefficients = [c * sign**power for power, c in enumerate(_WHOLE_EXP[x.type.bits])]
+    bias = rounding_bias(x.type) + x.type.exponent_bias
+    biased = multiply_add(x, factor, bias)
+    rest = multiply_add(x, factor, bias - biased)
     scale = bitcast(biased, signed(x.type.bits)) << x.type.fraction_bits
-    return _polynomial(r, coefficients), bitcast(scale, x.type)
+    return _polynomial(rest, _EXP2[x.type.bits]), bitcast(scale, x.type)
 
 
-def _reduced(x: Value, bias: Value, sign: int) -> tuple[Value, Value]:
-    """`bias` plus the nearest whole n to sign * x / ln 2, and x less sign * n * ln 2."""
-    biased = multiply_add(x, sign * _LOG2_E, bias)
-    twos, high, low = biased - bias, _LN2_HIGH[x.type.bits], _LN2_LOW[x.type.bits]
-    return biased, multiply_add(twos, -sign * low, multiply_add(twos, -sign * high, x))
+def _power_of_negative(x: Value, factor: float) -> Value:
+    least = -x.type.exponent_bias / factor
+    return Value.__mul__(*_exp2_factors(select(x < least, least, x), factor))
 
 
 def _two_to(exponent: Value, type: Type) -> Value:

@@ -66,7 +66,7 @@ _DEFINITIONS = {
     "clip": _Definition(math.clip, {"low": None, "high": None}),
     "leaky_relu": _Definition(lambda x, slope: select(x < 0, x * slope, x), {"slope": 0.01}),
     "elu": _Definition(lambda x, alpha: select(x < 0, alpha * math.expm1(x), x), {"alpha": 1}),
-    "sigmoid": _Definition(math.sigmoid),
+    "sigmoid": _Definition(lambda x: 1 / math.logistic_divisor(x)),
     "tanh": _Definition(lambda x, a, b: a * math.tanh(b * x), {"a": 1, "b": 1}),
     "softplus": _Definition(_softplus),
     "hard_swish": _Definition(lambda x: x * _hard_sigmoid(x)),

@@ -2,6 +2,9 @@
 
 import reprlib
 
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = 100  # Exporters name a node by its whole path.
+
 
 class Error(Exception):
     """The base of every error that Lanewise raises."""
@@ -26,7 +29,7 @@ class DeviceError(Error):
 def shown(value: object) -> str:
     """`value` as a message quotes it: short, and with control characters escaped."""
     try:
-        text = reprlib.repr(value)
+        text = _SHORT.repr(value)
     except ValueError:
         return "a number too long to show"
     return "".join(c if c.isprintable() else " " for c in text)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Iterator
 
 from lanewise.backends.cpu.host import core_cache_bytes
@@ -23,9 +22,9 @@ from lanewise.patterns.windows import Method, slid_axes
 from lanewise.patterns.work import Feed
 
 # In multiply-adds: what a value costs beside its terms, and to leave the core's cache.
-_FINISH_COST, _SPILL_COST = 16, int(os.environ.get("SP", 16))
+_FINISH_COST, _SPILL_COST = 16, 8
 # Each block reads the product's source again, and writes shorter runs of the result.
-_NARROW_COST = int(os.environ.get("NC", 128))
+_NARROW_COST = 256
 
 
 def schedule_feed(feed: Feed, threads: int) -> Iterator[Scheduled]:
@@ -35,9 +34,7 @@ def schedule_feed(feed: Feed, threads: int) -> Iterator[Scheduled]:
         max(staging.padding_for(s, window.shape[a])) < s.reach
         for a, s in slid_axes(window.slides).items()
     )
-    if not (
-        is_plain and has_whole_windows and product.depth and all(product.shape)
-    ) or os.environ.get("NF"):
+    if not (is_plain and has_whole_windows and product.depth and all(product.shape)):
         yield from schedule_product(product, threads)
         yield from schedule_window(window)
         return
@@ -55,7 +52,7 @@ def _cut(feed: Feed, threads: int) -> dict[int, int]:
     product, window = feed
     shape, slides, width = window.shape, slid_axes(window.slides), panel_width(product)
     axes, itemsize = range(-len(shape), 0), window.source.type.itemsize
-    room = core_cache_bytes() // int(os.environ.get("RM", 4))
+    room = core_cache_bytes() // 2
 
     def time(sizes: dict[int, int]) -> float:
         block = [sizes.get(axis, shape[axis]) for axis in axes]

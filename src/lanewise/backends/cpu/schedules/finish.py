@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from lanewise.backends.cpu.schedules.cursor import Cursor, Kernel, Span, short_row
 from lanewise.backends.planning.nest import Nest
 from lanewise.backends.planning.staging import stores_of
-from lanewise.lang.traverse import find
+from lanewise.lang.traverse import find, walk
 from lanewise.lang.types import Type
 from lanewise.lang.values import Value
-from lanewise.patterns.elements import Element, roots
+from lanewise.patterns.elements import Element, Store, roots
 from lanewise.patterns.folds import Accumulated
 from lanewise.patterns.windows import Contract, Window
 from lanewise.patterns.work import Map
@@ -57,3 +57,19 @@ def finish(
         with k.loop(rest, start=start, step=wide) as column:
             store(Span(column, wide))
         short_row(k, stop, lanes, store, rest)
+
+
+def store_in_step(
+    cursors: Sequence[Cursor],
+    stores: Sequence[Store],
+    span: Span,
+    givens: Sequence[Mapping[Value, Value]],
+) -> None:
+    """The stores at several places, whose steps take turns so that none waits for the last."""
+    formulas = [store.value for store in stores]
+    results = [c.evaluate(formulas, span, given) for c, given in zip(cursors, givens, strict=True)]
+    for nodes in zip(*map(walk, results), strict=True):
+        for cursor, node in zip(cursors, nodes, strict=True):
+            cursor.kernel.builder.place(node)
+    for cursor, values in zip(cursors, results, strict=True):
+        cursor.write(stores, values, span)

@@ -9,7 +9,7 @@ from functools import cache
 
 from lanewise.backends.cpu.schedules.contract.tile import add_product
 from lanewise.backends.cpu.schedules.cursor import Cursor, Kernel, Span
-from lanewise.backends.cpu.schedules.finish import accumulated, pointers_in
+from lanewise.backends.cpu.schedules.finish import accumulated, pointers_in, store_in_step
 from lanewise.lang.builder import Builder, Variable
 from lanewise.lang.records import Field, Record, word
 from lanewise.lang.traverse import find
@@ -19,6 +19,8 @@ from lanewise.lang.vectors import pick
 from lanewise.patterns.elements import Element, roots
 from lanewise.patterns.folds import Combiner
 from lanewise.patterns.windows import Slide
+
+_AT_ONCE = 4
 
 
 class Details(Record):
@@ -75,8 +77,9 @@ class Strips:
                 shared: dict[Value, Value] = dict(
                     zip(repeating, cursor.evaluate(repeating, span), strict=True)
                 )
-                for pixel, combined in zip(pixels, totals, strict=True):
-                    pixel.store(stores, span, {total: combined.get(), **shared})
+                givens = [{total: combined.get(), **shared} for combined in totals]
+                for some in slice(_AT_ONCE), slice(_AT_ONCE, None):
+                    store_in_step(pixels[some], stores, span, givens[some])
 
     def _uses(self) -> dict[int, list[tuple[int, int]]]:
         """The pixels and taps that meet each column of the source, from left to right."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from lanewise.backends.cpu.host import core_cache_bytes
+from lanewise.backends.cpu.host import core_cache_bytes, last_level_cache_bytes
 from lanewise.backends.cpu.schedules.contract.panels import Panels
 from lanewise.backends.cpu.schedules.launch import Blocks, Scheduled, turns
 from lanewise.backends.cpu.schedules.winograd import steps
@@ -18,8 +18,9 @@ from lanewise.patterns.windows import Contract, Method, slid_axes
 
 # In a network, weights come from beyond a core's own caches, at about this rate.
 _WEIGHT_BYTES_PER_MULTIPLY_ADD = 4
-# Once they are in the shared cache, each block fetches them at about the cost of so many tiles.
-_TILES_PER_FETCH = 2
+# Each block reads its weights at about the cost of so many tiles: from the shared cache, and when
+# they are so large that they will be in main memory.
+_TILES_PER_FETCH, _TILES_PER_FAR_FETCH = 2, 6
 # Transforms slow down by up to this as their block outgrows the core's cache, and blocks that
 # are many times its size are avoided.
 _SPILL_FACTOR, _MOST_SPILLS = 1.8, 4
@@ -73,12 +74,15 @@ def _cut(product: Contract, method: Winograd, width: int, threads: int) -> dict[
     multiples = {a: method.side * s.dilation for a, s in slid_axes(slides[-2:]).items()}
     all_tiles = math.prod(steps.tile_counts(shape, slides, method))
 
+    are_far = depth * shape[-1] * column_bytes > last_level_cache_bytes() // 8
+    fetch = _TILES_PER_FAR_FETCH if are_far else _TILES_PER_FETCH
+
     def time(sizes: dict[int, int]) -> float:
         block = [sizes.get(axis, shape[axis]) for axis in axes]
         tiles, columns = math.prod(steps.tile_counts(block, slides, method)), block[-1]
         spills = tiles * (depth + columns) * column_bytes / core_cache_bytes()
         transforms = _transforms(depth, columns) * min(max(spills + 0.4, 1), _SPILL_FACTOR)
-        each = (tiles + _TILES_PER_FETCH) * depth * columns + tiles * transforms
+        each = (tiles + fetch) * depth * columns + tiles * transforms
         memory = max(spills / _MOST_SPILLS, 1)
         return each * memory * turns(shape, sizes, threads)
 
