@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -86,8 +87,20 @@ class Graph:
         if not self._outputs:
             raise ConfigurationError("the graph has no output")
         ports, values = zip(*self._outputs.values(), strict=True)
-        net = Net(self._nodes, values)
-        return Model(net, dict(self._inputs.values()), ports, device, threads, precision)
+        # A symbol would keep this graph alive, and with it the weights that passes replace.
+        plain = cache(lambda symbol: Value(symbol.data))
+        nodes = [
+            Node(
+                node.function,
+                {name: plain(symbol) for name, symbol in node.operands.items()},
+                {name: plain(o) if isinstance(o, Value) else o for name, o in node.options.items()},
+                tuple(map(plain, node.results)),
+                node.name,
+            )
+            for node in self._nodes
+        ]
+        inputs = {port: plain(symbol) for port, symbol in self._inputs.values()}
+        return Model(Net(nodes, [*map(plain, values)]), inputs, ports, device, threads, precision)
 
     def _operand(self, value: Any, name: str) -> Symbol:
         if isinstance(value, Symbol):

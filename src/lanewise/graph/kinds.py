@@ -4,20 +4,28 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lanewise.backends.cpu.procedure import Procedure
 from lanewise.graph.nodes import Kernel, Value
 from lanewise.lang.values import KernelError
 from lanewise.patterns.elements import Buffer, Role
 from lanewise.patterns.tensor import Tensor
+from lanewise.patterns.work import multiply_adds
 from lanewise.tensor.errors import ConfigurationError
 from lanewise.tensor.info import TensorInfo
 
 if TYPE_CHECKING:
     from lanewise.graph.walk import Placed
 
-_MOST_KINDS = 512
+_MOST_KINDS = 128
+
+
+class Summary(NamedTuple):
+    operator: str
+    shape: tuple[int, ...]
+    flops: int
+    bytes: int
 
 
 class Kind:
@@ -30,6 +38,9 @@ class Kind:
         except KernelError as error:
             raise ConfigurationError(str(error)) from error
         self.infos = [result.info for result in self.work.results]
+        size = sum(tensor.info.nbytes for tensor in (*operands.values(), *self.work.results))
+        flops = 2 * sum(map(multiply_adds, self.work.patterns))
+        self.summary = Summary(kernel.name, self.infos[0].shape, flops, size)
         self._procedures: dict[int, Procedure] = {}
 
     def procedure(self, threads: int) -> Procedure:

@@ -26,7 +26,7 @@ from lanewise.tensor.errors import ConfigurationError, DeviceError, ModelError, 
 from lanewise.tensor.info import Quantized, TensorInfo
 from lanewise.tensor.intake import Array, as_array
 
-_MOST_PLANS = 32
+_MOST_PLANS, _MOST_PLAN_BYTES = 512, 64 * 2**20
 
 
 class Model:
@@ -104,6 +104,17 @@ class Model:
     def _thread_count(self) -> int:
         return min(get_threads(), self._threads or get_threads())
 
+    def _evict(self, keeping: Hashable) -> None:
+        """From the least recently used. Other threads may reorder the plans meanwhile."""
+        plans = self._plans.copy()
+        count, size = len(plans), sum(plan.nbytes for plan in plans.values())
+        for key, plan in plans.items():
+            if count <= _MOST_PLANS and size <= _MOST_PLAN_BYTES:
+                break
+            if key != keeping:
+                del self._plans[key]
+                count, size = count - 1, size - plan.nbytes
+
     def _take_in(self, inputs: Any, described: bool = False) -> list[Any]:
         taken = in_order(inputs, self.inputs, "input")
         for place, (port, value) in enumerate(zip(self.inputs, taken, strict=True)):
@@ -153,8 +164,7 @@ class Model:
                     self._net, dict(zip(self._values, described, strict=True)), self._kinds
                 )
                 self._plans[key] = Plan(walk, self._packings, self._scratch, threads, self._threads)
-                if len(self._plans) > _MOST_PLANS:
-                    self._plans.popitem(last=False)
+                self._evict(keeping=key)
             return self._plans[key]
 
 

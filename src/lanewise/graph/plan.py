@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from lanewise.backends.cpu.native.launcher import Scratch
 from lanewise.backends.cpu.native.results import allocate
 from lanewise.backends.cpu.procedure import Packings
@@ -16,6 +18,9 @@ from lanewise.patterns.elements import Role
 from lanewise.tensor.errors import ConfigurationError
 from lanewise.tensor.intake import Array
 
+# About what a plan holds for each layer.
+_LAYER_BYTES = 1024
+
 
 class Plan:
     def __init__(
@@ -26,7 +31,9 @@ class Plan:
         threads: int,
         most_threads: int | None,
     ) -> None:
-        self.calls, self._flags = walk.calls, walk.flags
+        # Many plans are kept, so none holds on to the formulas that it was made from.
+        self._flags = walk.flags
+        self.layers = [(node, kind.summary) for node, kind, _ in walk.calls]
         self.outputs = [output.info for output in walk.outputs]
         results = [*walk.outputs, *(flag for _, flag in walk.flags)]
         _require_room_for_tensors(walk)
@@ -41,6 +48,9 @@ class Plan:
             most_threads,
         )
         host.require_room(self.sequence.workspace)
+        self.nbytes = _LAYER_BYTES * len(self.layers) + sum(
+            data.nbytes for data in walk.known.values() if isinstance(data, np.ndarray)
+        )
 
     @property
     def may_refuse(self) -> bool:

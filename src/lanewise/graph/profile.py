@@ -11,7 +11,6 @@ import numpy as np
 
 from lanewise.graph.plan import Plan
 from lanewise.ops.checks import require_integer
-from lanewise.patterns.work import multiply_adds
 from lanewise.tensor.errors import refusal
 from lanewise.tensor.intake import Array
 
@@ -54,15 +53,14 @@ def profile(plan: Plan, inputs: Sequence[Array], runs: int, threads: int) -> Pro
 
     if require_integer("runs", runs) < 1:
         raise refusal("runs", runs, "at least 1")
-    clocks = np.zeros((runs + 1, len(plan.calls) + 1, 2), np.int64)
+    clocks = np.zeros((runs + 1, len(plan.layers) + 1, 2), np.int64)
     for times in clocks:
         plan.run(inputs, [None] * len(plan.outputs), times)
     medians = np.median(np.diff(clocks[1:] @ [10**9, 1]), axis=0) / 1e9
     peak, layers = operations_per_second(F32, threads), []
-    for (node, kind, tensors), seconds in zip(plan.calls, medians.tolist(), strict=True):
-        flops = 2 * sum(map(multiply_adds, kind.work.patterns))
-        size = sum(tensor.info.nbytes for tensor in tensors)
-        share = flops / seconds / peak if seconds else 0
-        shape = kind.infos[0].shape
-        layers.append(LayerProfile(node.name, kind.kernel.name, shape, seconds, flops, size, share))
+    for (node, summary), seconds in zip(plan.layers, medians.tolist(), strict=True):
+        share = summary.flops / seconds / peak if seconds else 0
+        layers.append(
+            LayerProfile(node.name, **summary._asdict(), seconds=seconds, peak_share=share)
+        )
     return Profile(tuple(layers), threads, peak)

@@ -56,11 +56,9 @@ class Procedure:
         self.constant_places = [place for place, buffer in enumerate(buffers) if buffer in used]
         constants = [buffers[place] for place in self.constant_places]
         self.preparing = Linker(preparations, [*constants, *self.packed])
-        self._linker = Linker(works, [*buffers, *self.packed])
-        self.steps = [
-            s._replace(flush_bits=f) for s, f in zip(self._linker.steps, flushes, strict=True)
-        ]
-        self.scratch_bytes = self._linker.scratch_bytes
+        linker = Linker(works, [*buffers, *self.packed])
+        self.steps = [s._replace(flush_bits=f) for s, f in zip(linker.steps, flushes, strict=True)]
+        self.scratch_bytes, self.owned = linker.scratch_bytes, linker.owned
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,8 @@ class CallSequence:
         places |= {buffer: (slot, 0) for slot, buffer in enumerate(buffers, FIRST_TENSOR_SLOT)}
         places |= {buffer: (SCRATCH_SLOT, offset) for buffer, offset in offsets.items()}
 
-        self._held: list[object] = [calls]
+        self._held: list[object] = [procedure.owned for procedure, _ in calls]
+        self._held += [b.contents for b, (slot, _) in places.items() if slot == NULL_SLOT]
         bindings: list[list[tuple[int, int]]] = []
         for buffer, (procedure, tensors) in zip(own, calls, strict=True):
             bound = [(places[b][0], places[b][1] + offset) for b, offset in tensors]

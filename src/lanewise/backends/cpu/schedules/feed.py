@@ -13,28 +13,31 @@ from lanewise.backends.cpu.schedules.contract.choose import (
 )
 from lanewise.backends.cpu.schedules.contract.panels import panel_width
 from lanewise.backends.cpu.schedules.launch import Blocks, Scheduled, turns
-from lanewise.backends.cpu.schedules.window.choose import schedule_window, with_plain_weights
+from lanewise.backends.cpu.schedules.window.choose import (
+    schedule_window,
+    suits_strips,
+    with_plain_weights,
+)
+from lanewise.backends.cpu.schedules.window.direct import launch_window
+from lanewise.backends.cpu.schedules.winograd.choose import chosen_method
 from lanewise.backends.planning import staging
 from lanewise.backends.planning.blocks import block_sizes, cut
 from lanewise.backends.planning.nest import ceil_div
 from lanewise.backends.planning.products import term_count
-from lanewise.patterns.windows import Method, slid_axes
+from lanewise.patterns.windows import Contract, Window, slid_axes
 from lanewise.patterns.work import Feed
 
 # In multiply-adds: what a value costs beside its terms, and to leave the core's cache.
 _FINISH_COST, _SPILL_COST = 16, 8
 # Each block reads the product's source again, and writes shorter runs of the result.
 _NARROW_COST = 256
+_ROWS_PER_FETCH = 2  # What reading its weights costs a block.
+_MOST_FULLNESS = 8
 
 
 def schedule_feed(feed: Feed, threads: int) -> Iterator[Scheduled]:
     product, window = feed
-    is_plain = staging.stores_plainly(window) and product.method is not Method.WINOGRAD
-    has_whole_windows = all(
-        max(staging.padding_for(s, window.shape[a])) < s.reach
-        for a, s in slid_axes(window.slides).items()
-    )
-    if not (is_plain and has_whole_windows and product.depth and all(product.shape)):
+    if not _suits_blocks(product, window):
         yield from schedule_product(product, threads)
         yield from schedule_window(window)
         return
@@ -43,8 +46,20 @@ def schedule_feed(feed: Feed, threads: int) -> Iterator[Scheduled]:
     between, kinds = product.stores[0].target.buffer, []
     for block in cut(window.shape, _cut(Feed(product, window), threads), window.slides, [between]):
         made, used = block.feeding(product, window)
-        kinds.append((block, [*schedule_in_block(made), *schedule_window(used)]))
+        kinds.append((block, [*schedule_in_block(made), launch_window(used)]))
     yield Blocks(kinds)
+
+
+def _suits_blocks(product: Contract, window: Window) -> bool:
+    """Whether both are done directly, and every block of the window has a source."""
+    slides = slid_axes(window.slides).items()
+    return (
+        all((product.depth, *product.shape))
+        and chosen_method(product) is None
+        and suits_strips(window)
+        and staging.stores_plainly(window)
+        and all(max(staging.padding_for(s, window.shape[axis])) < s.reach for axis, s in slides)
+    )
 
 
 def _cut(feed: Feed, threads: int) -> dict[int, int]:
@@ -52,24 +67,18 @@ def _cut(feed: Feed, threads: int) -> dict[int, int]:
     product, window = feed
     shape, slides, width = window.shape, slid_axes(window.slides), panel_width(product)
     axes, itemsize = range(-len(shape), 0), window.source.type.itemsize
-    room = core_cache_bytes() // 2
+    room, terms = core_cache_bytes() // 2, term_count(product)
+    taps = math.prod(slide.taps for slide in window.slides)
 
     def time(sizes: dict[int, int]) -> float:
         block = [sizes.get(axis, shape[axis]) for axis in axes]
-        made = math.prod(
-            min(slides[a].span(block[a]), slides[a].extent) if a in slides else block[a]
-            for a in axes
-        )
-        each = (
-            term_count(product)
-            + _FINISH_COST
-            + _SPILL_COST * min(made * itemsize / room / 2, 1) ** 2
-        )
-        each += _NARROW_COST / block[-1] + term_count(product) * 2 * block[-1] / made
-        used = math.prod(block) * (math.prod(s.taps for s in window.slides) + _FINISH_COST)
-        return (
-            (made * each + used) * turns(shape, sizes, threads) * max(made * itemsize / room / 8, 1)
-        )
+        spans = {axis: min(s.span(block[axis]), s.extent) for axis, s in slides.items()}
+        made = math.prod(spans.get(axis, block[axis]) for axis in axes)
+        fullness = made * itemsize / room
+        each = terms + _FINISH_COST + _SPILL_COST * min(fullness / 2, 1) ** 2
+        each += _NARROW_COST / block[-1] + _ROWS_PER_FETCH * terms * block[-1] / made
+        total = made * each + math.prod(block) * (taps + _FINISH_COST)
+        return total * turns(shape, sizes, threads) * max(fullness / _MOST_FULLNESS, 1)
 
     wanted = ceil_div(math.prod(product.shape) * itemsize, room)
     counts = sorted({threads, 2 * threads, 4 * threads, wanted, 2 * wanted, ceil_div(wanted, 2)})

@@ -26,7 +26,7 @@ _SHORTEST_ROW, _LONGEST_STRIDE = 12, 4
 
 
 def schedule_window(window: Window) -> Iterator[Scheduled]:
-    shape, taps = window.shape, [slide.taps for slide in window.slides]
+    shape = window.shape
     if not staging.has_source(window):
         yield from _of_nothing(window)
         return
@@ -35,7 +35,7 @@ def schedule_window(window: Window) -> Iterator[Scheduled]:
     has_few_channels, across = shape[-1] < _FEWEST_CHANNELS, window.slides[-1]
     shortest = _SHORTEST_ROW * (1 if has_few_channels else across.stride)
     has_long_rows = shape[-2] >= shortest and across.stride <= _LONGEST_STRIDE
-    if max(taps) > _MOST_WRITTEN_TAPS or math.prod(taps) > _MOST_TAPS:
+    if not suits_strips(window):
         schedule = _as_reduction
     elif has_long_rows and (has_few_channels or _is_planar(window)):
         schedule = _along_rows
@@ -55,6 +55,11 @@ def schedule_window(window: Window) -> Iterator[Scheduled]:
         yield in_blocks(window, sizes, schedule_part)
     else:
         yield from schedule(window)
+
+
+def suits_strips(window: Window) -> bool:
+    taps = [slide.taps for slide in window.slides]
+    return max(taps) <= _MOST_WRITTEN_TAPS and math.prod(taps) <= _MOST_TAPS
 
 
 def with_plain_weights(window: Window) -> Generator[Scheduled, None, Window]:
