@@ -38,7 +38,8 @@ def check(
     for pattern in patterns:
         if not isinstance(pattern, SCHEDULED):
             raise DeviceError(
-                f"the {type(pattern).__name__} pattern has no schedule on {device.name}"
+                f"it runs only on the CPU: the {type(pattern).__name__} pattern has no schedule "
+                f"on {device.name}"
             )
         if not device.limits.has_float64 and single.needs_float64(pattern):
             raise ConfigurationError(
