@@ -62,7 +62,8 @@ class Block:
             return part
 
         source_runs, slides = _under(runs, part.slides)
-        under_windows, part = partial(self.part_of, runs=source_runs), part._replace(slides=slides)
+        under_windows = partial(self.part_of, runs=source_runs)
+        part = part._replace(slides=slides)
         if isinstance(part, Contract):
             left, right = reindexed(part.left, under_windows), reindexed(part.right, inside)
             return part._replace(left=left, right=right)
@@ -88,13 +89,8 @@ class Block:
         if local := self._local.get(element.buffer):
             order = sorted(range(len(part.shape)), key=lambda axis: -element.strides[axis])
             local.nbytes = max(local.nbytes, math.prod(part.shape) * part.type.itemsize)
-            return Element(
-                part.type,
-                local,
-                0,
-                part.shape,
-                dense_strides(part.shape, part.type.itemsize, order),
-            )
+            strides = dense_strides(part.shape, part.type.itemsize, order)
+            return Element(part.type, local, 0, part.shape, strides)
         key = element.buffer, tuple(run.step * element.stride(axis) for axis, run in runs.items())
         buffer = self._moving.setdefault(key, Moving(*key))
         return type(part)(part.type, buffer, part.offset, part.shape, part.strides)
@@ -147,7 +143,8 @@ def cut(
 def _runs(extent: int, size: int, slide: Slide | None) -> list[Run]:
     if slide is None:
         count, rest = divmod(extent, size)
-        return [Run(0, size, size, count), Run(count * size, rest, size, 1)][: 1 + bool(rest)]
+        whole = Run(0, size, size, count)
+        return [whole, Run(count * size, rest, size, 1)] if rest else [whole]
 
     def look(start: int) -> tuple[int, Slide]:
         length = min(size, extent - start)

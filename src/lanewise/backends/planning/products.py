@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from operator import methodcaller
 
+from lanewise.backends.planning import staging
 from lanewise.backends.planning.nest import Axis, merged, round_up
-from lanewise.backends.planning.staging import extents_of, is_constant, is_plain, stores_of, trimmed
 from lanewise.lang.traverse import find
 from lanewise.lang.types import F64
 from lanewise.lang.values import Value, convert
@@ -36,9 +36,10 @@ def term_count(product: Contract) -> int:
 
 def simplified(product: Contract, lanes: int) -> Contract:
     """With no more source than is used and, if it has no real window, with the best columns."""
-    left, slides = trimmed(product.left, product)
-    if any(s.taps > 1 or s.pads(product.shape[a]) for a, s in slid_axes(slides).items()):
-        return product._replace(left=left, slides=slides)
+    left, slides = staging.trimmed(product.left, product)
+    product = product._replace(left=left, slides=slides)
+    if any(slide.taps > 1 for slide in slides) or staging.has_padding(product):
+        return product
     for axis, slide in slid_axes(slides).items():
         left = reindexed(left, methodcaller("sliced", axis, 0, product.shape[axis], slide.stride))
     forms = _forms(product._replace(left=left, slides=()))
@@ -49,7 +50,7 @@ def as_reduce(product: Contract) -> Reduce:
     """For a product with no window that uses each element of `right` once."""
     type = product.left.type
     (total,) = fold(SUM, product.left * product.right, total=F64 if type.is_float else type)
-    stores = stores_of(product, convert(total, type))
+    stores = staging.stores_of(product, convert(total, type))
     return Reduce((product.depth, *product.shape), (product.depth_axis,), stores)
 
 
@@ -80,9 +81,8 @@ def _over(product: Contract, axes: Sequence[Axis]) -> Contract:
 
     def deep_view(element: Element) -> Element:
         flat, depth = view(element), product.depth_axis
-        return flat.view(
-            (element.extent(depth), *flat.shape), (element.stride(depth), *flat.strides)
-        )
+        extent, stride = element.extent(depth), element.stride(depth)
+        return flat.view((extent, *flat.shape), (stride, *flat.strides))
 
     return product._replace(
         shape=tuple(axis.extent for axis in axes[::-1]),
@@ -93,13 +93,14 @@ def _over(product: Contract, axes: Sequence[Axis]) -> Contract:
 
 
 def _cost(product: Contract, lanes: int) -> int:
+    left, right = product.left, product.right
     size, columns, rank = math.prod(product.shape), product.shape[-1], len(product.shape) + 1
     cost = size // columns * round_up(columns, lanes) * product.depth
-    if not is_plain(product.stores[0].target, -1, columns):
+    if not staging.is_plain(product.stores[0].target, -1, columns):
         cost += _TRANSPOSE * size
-    if not is_constant(product.right):
-        each = _COPY if is_plain(product.right, -1, columns) else _TRANSPOSE
-        cost += each * math.prod(extents_of(product.right, rank))
-    if not is_constant(product.left) and not is_plain(product.left, -rank, product.depth):
-        cost += _TRANSPOSE * math.prod(extents_of(product.left, rank))
+    if not staging.is_constant(right):
+        each = _COPY if staging.is_plain(right, -1, columns) else _TRANSPOSE
+        cost += each * math.prod(staging.extents_of(right, rank))
+    if not staging.is_constant(left) and not staging.is_plain(left, -rank, product.depth):
+        cost += _TRANSPOSE * math.prod(staging.extents_of(left, rank))
     return cost

@@ -19,7 +19,9 @@ def keeping_costly_term(nest: Nest) -> Chain | None:
     mapped = set(walk(roots(nest.stores), is_folded))
     terms = [t for fold in nest.nodes if isinstance(fold, Fold) for t in fold.terms if t in mapped]
     costly = [term for term in terms if len(walk([term], is_folded)) >= _COSTLY_NODES]
-    if not costly or not nest.axes or [axis for axis in nest.axes if axis.reduced] != nest.axes[:1]:
+    reduced = [axis for axis in nest.axes if axis.reduced]
+    folds_innermost_only = bool(reduced) and reduced == nest.axes[:1]
+    if not costly or not folds_innermost_only:
         return None
     marked = Store(nest.stores[0].target, costly[0])
     shape, (marked, *stores) = nest.stores_over(nest.axes, [marked, *nest.stores])
@@ -47,9 +49,8 @@ def short_axis_last(nest: Nest) -> list[Pointwise]:
             totals: list[Element] = [scratch(total.type, partial) for total in fold.totals]
             firsts += map(Store, totals, fold.totals)
             seconds[fold] = Fold(fold.combiner, totals, fold.total_types, Literal(BOOL, 1))
-        values = [
-            Store(scratch(v.type, partial), PerRow(v)) for v in rewrite(formulas, given=seconds)
-        ]
+        per_row = rewrite(formulas, given=seconds)
+        values = [Store(scratch(value.type, partial), PerRow(value)) for value in per_row]
         patterns += [Reduce(shape, outer, firsts), Rows(partial, (-1,), values)]
         saved.update(zip(wanted, (store.target for store in values), strict=True))
     return [*patterns, Map(shape, from_roots(rewrite(roots(stores), given=saved)))]

@@ -49,6 +49,10 @@ def has_source(pattern: Contract | Window) -> bool:
     return all(pattern.shape) and all(s.under(0, pattern.shape[a])[1].extent for a, s in slides)
 
 
+def has_padding(pattern: Contract | Window) -> bool:
+    return any(slide.pads(pattern.shape[axis]) for axis, slide in slid_axes(pattern.slides).items())
+
+
 def room_for(value: Value, shape: Sequence[int], order: Sequence[int] | None = None) -> Element:
     """A tensor for what is made of `value`. If that is constant, it is made only once."""
     room = scratch(value.type, shape, order)
@@ -68,9 +72,8 @@ def staged(
     """`value` as a plain tensor, with so many more elements before and after along some axes."""
     axes = range(-len(shape), 0)
     padded = [shape[axis] + sum(padding.get(axis, ())) for axis in axes]
-    inside = copy = room_for(
-        value, padded, order or sorted(axes, key=lambda axis: axis == innermost)
-    )
+    order = order or sorted(axes, key=lambda axis: axis == innermost)
+    inside = copy = room_for(value, padded, order)
     maps = []
     for axis, (before, after) in padding.items():
         for start, count in (0, before), (before + shape[axis], after):
