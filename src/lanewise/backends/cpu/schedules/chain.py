@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from lanewise.backends.cpu.host import core_cache_bytes
 from lanewise.backends.cpu.schedules.choose import launches
 from lanewise.backends.cpu.schedules.contract.choose import packing, schedule_in_block
-from lanewise.backends.cpu.schedules.launch import Blocks, Scheduled, multiply_add_nanoseconds
+from lanewise.backends.cpu.schedules.launch import Blocks, Scheduled
+from lanewise.backends.cpu.schedules.measures import multiply_add_nanoseconds
 from lanewise.backends.planning.blocks import Block, block_sizes, cut
 from lanewise.backends.planning.nest import ceil_div
 from lanewise.backends.planning.products import term_count
@@ -28,22 +29,27 @@ def schedule_chain(chain: Chain) -> Iterator[Scheduled]:
     if 0 in chain.shape:
         return
     shape, links = (*chain.shape, 1), list(chain.patterns)
-    held = sum(math.prod(e.shape) * e.type.itemsize for e in chain.between)
-    if products := [link for link in links if isinstance(link, Contract)]:
-        terms = sum(math.prod(product.shape) * term_count(product) for product in products)
-        time = multiply_add_nanoseconds(terms, products[0].left.type)
-        wanted = min(time // _LEAST_BLOCK_NANOSECONDS, _ENOUGH_BLOCKS)
-        wanted, multiple = max(wanted, ceil_div(held, core_cache_bytes() // 4)), _ROW_MULTIPLE
-    else:
-        wanted = ceil_div(held, _FIRST_LEVEL_BYTES)
-        multiple = _BATCH if wanted * _BATCH // 2 <= math.prod(shape) else 1
-    sizes = block_sizes(shape, range(-len(shape), -1), wanted, {_ROWS: multiple})
+    sizes = _cut(chain, shape)
     if _ROWS in sizes:  # Several blocks use the same panels.
         for place, link in enumerate(links):
             if isinstance(link, Contract) and link.depth and 0 not in link.shape:
                 links[place] = yield from packing(link)
     blocks = cut(shape, sizes, local=[element.buffer for element in chain.between])
     yield Blocks([(block, list(_steps(links, block))) for block in blocks])
+
+
+def _cut(chain: Chain, shape: tuple[int, ...]) -> dict[int, int]:
+    held_bytes = sum(math.prod(e.shape) * e.type.itemsize for e in chain.between)
+    if products := [link for link in chain.patterns if isinstance(link, Contract)]:
+        terms = sum(math.prod(product.shape) * term_count(product) for product in products)
+        time = multiply_add_nanoseconds(terms, products[0].left.type)
+        to_share = min(time // _LEAST_BLOCK_NANOSECONDS, _ENOUGH_BLOCKS)
+        to_fit = ceil_div(held_bytes, core_cache_bytes() // 4)
+        wanted, multiple = max(to_share, to_fit), _ROW_MULTIPLE
+    else:
+        wanted = ceil_div(held_bytes, _FIRST_LEVEL_BYTES)
+        multiple = _BATCH if wanted * _BATCH // 2 <= math.prod(shape) else 1
+    return block_sizes(shape, range(-len(shape), -1), wanted, {_ROWS: multiple})
 
 
 def _steps(links: Iterable[Pointwise | Contract], block: Block) -> Iterator[Scheduled]:

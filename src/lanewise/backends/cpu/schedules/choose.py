@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from lanewise.backends.cpu.schedules.choose_fold import launch_folds
 from lanewise.backends.cpu.schedules.choose_map import launch_map, reshaped_map
-from lanewise.backends.cpu.schedules.launch import Launch, is_short
+from lanewise.backends.cpu.schedules.launch import Launch
+from lanewise.backends.cpu.schedules.measures import is_short
 from lanewise.backends.planning import reshape
 from lanewise.backends.planning.nest import Nest
 from lanewise.backends.planning.rows import short_axis_last

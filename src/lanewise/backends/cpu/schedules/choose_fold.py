@@ -13,10 +13,10 @@ from lanewise.backends.cpu.schedules.along import trace_along
 from lanewise.backends.cpu.schedules.batched import MOST_ROWS, trace_batched
 from lanewise.backends.cpu.schedules.cursor import Stores
 from lanewise.backends.cpu.schedules.grid import Grid
-from lanewise.backends.cpu.schedules.launch import (
+from lanewise.backends.cpu.schedules.launch import Launch
+from lanewise.backends.cpu.schedules.measures import (
     KIB,
     NEAR_CACHE_BYTES,
-    Launch,
     is_beyond_cache,
     stores_for,
     task_count,

@@ -7,10 +7,10 @@ import math
 from lanewise.backends.cpu.host import CACHE_LINE
 from lanewise.backends.cpu.schedules.cursor import Stores
 from lanewise.backends.cpu.schedules.grid import Grid
-from lanewise.backends.cpu.schedules.launch import (
+from lanewise.backends.cpu.schedules.launch import Launch
+from lanewise.backends.cpu.schedules.measures import (
     KIB,
     NEAR_CACHE_BYTES,
-    Launch,
     is_beyond_cache,
     is_short,
     stores_for,

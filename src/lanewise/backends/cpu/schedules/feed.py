@@ -12,7 +12,8 @@ from lanewise.backends.cpu.schedules.contract.choose import (
     schedule_product,
 )
 from lanewise.backends.cpu.schedules.contract.panels import panel_width
-from lanewise.backends.cpu.schedules.launch import Blocks, Scheduled, turns
+from lanewise.backends.cpu.schedules.launch import Blocks, Scheduled
+from lanewise.backends.cpu.schedules.measures import turns
 from lanewise.backends.cpu.schedules.window.choose import (
     schedule_window,
     suits_strips,
@@ -43,8 +44,9 @@ def schedule_feed(feed: Feed, threads: int) -> Iterator[Scheduled]:
         return
     product = yield from packing(product)
     window = yield from with_plain_weights(window)
-    between, kinds = product.stores[0].target.buffer, []
-    for block in cut(window.shape, _cut(Feed(product, window), threads), window.slides, [between]):
+    sizes, between = _cut(product, window, threads), product.stores[0].target.buffer
+    kinds = []
+    for block in cut(window.shape, sizes, window.slides, local=[between]):
         made, used = block.feeding(product, window)
         kinds.append((block, [*schedule_in_block(made), launch_window(used)]))
     yield Blocks(kinds)
@@ -62,9 +64,8 @@ def _suits_blocks(product: Contract, window: Window) -> bool:
     )
 
 
-def _cut(feed: Feed, threads: int) -> dict[int, int]:
+def _cut(product: Contract, window: Window, threads: int) -> dict[int, int]:
     """Cutting rows makes some of them twice. Cutting channels does not, but shortens every run."""
-    product, window = feed
     shape, slides, width = window.shape, slid_axes(window.slides), panel_width(product)
     axes, itemsize = range(-len(shape), 0), window.source.type.itemsize
     room, terms = core_cache_bytes() // 2, term_count(product)

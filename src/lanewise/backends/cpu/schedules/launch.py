@@ -1,38 +1,18 @@
-"""A scheduled pattern, and the measures of size that the choice of every schedule uses."""
+"""What a pattern becomes once it is scheduled: launches, routines, and blocks of them."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple, TypeAlias
 
-from lanewise.backends.cpu.host import last_level_cache_bytes
 from lanewise.backends.cpu.schedules.cursor import Kernel, Stores
 from lanewise.backends.cpu.schedules.grid import Grid
-from lanewise.backends.cpu.targets import host_target
-from lanewise.backends.planning.blocks import Block, Moving, P, block_count, block_sizes, cut
-from lanewise.backends.planning.nest import Axis, Nest, ceil_div
+from lanewise.backends.planning.blocks import Block, Moving, P, cut
+from lanewise.backends.planning.nest import Nest
 from lanewise.lang.statements import Function
-from lanewise.lang.types import Type
 from lanewise.patterns.elements import Buffer, Element
 from lanewise.patterns.windows import Contract, Window
-
-KIB = 1024
-# About what a few cores hold in their own caches, where the order of accesses matters little.
-NEAR_CACHE_BYTES = 4096 * KIB
-
-_TASK_BYTES = 32 * KIB
-_MOST_TASKS = 256
-_MOST_TRIES = 16
-_VECTORS_PER_NANOSECOND = 6
-# An axis this short is written out, if there are enough rows to pay for a kernel of its own.
-_SHORT_AXIS = 4
-_MANY_ROWS = 64
-# The least row for which the partial vectors at both ends cost less than they gain.
-_ALIGN_FROM_BYTES = 4 * KIB
-_STREAM_FROM_BYTES = 256
-
 
 # Equal ones must trace the same code, which is compiled once.
 Tracer: TypeAlias = Callable[[], Function]
@@ -87,56 +67,3 @@ def in_blocks(
     slides = pattern.slides if isinstance(pattern, Contract | Window) else ()
     blocks = cut(pattern.shape, sizes, slides)
     return Blocks([(block, list(schedule(block.of(pattern)))) for block in blocks])
-
-
-def turns(shape: Sequence[int], sizes: Mapping[int, int], threads: int) -> float:
-    """The time that blocks of these sizes take, in that of a whole one."""
-    rounds = ceil_div(block_count(shape, sizes), threads)
-    return min(rounds, (_whole_blocks(shape, sizes) + threads - 1) / threads)
-
-
-def shared_blocks(
-    shape: Sequence[int],
-    axes: Sequence[int],
-    counts: range,
-    threads: int,
-    multiples: Mapping[int, int] | None = None,
-) -> dict[int, int]:
-    """Sizes for the first of `counts` that leaves threads idle under a twelfth of the time."""
-    for count in counts[:_MOST_TRIES]:
-        sizes = block_sizes(shape, axes, count, multiples)
-        if sizes and 12 * _whole_blocks(shape, sizes) >= 11 * threads * turns(
-            shape, sizes, threads
-        ):
-            return sizes
-    return {}
-
-
-def _whole_blocks(shape: Sequence[int], sizes: Mapping[int, int]) -> float:
-    return math.prod(shape[axis] / size for axis, size in sizes.items())
-
-
-def multiply_add_nanoseconds(count: int, type: Type) -> int:
-    return count // (host_target().lanes(type) * _VECTORS_PER_NANOSECOND)
-
-
-def task_count(nest: Nest) -> int:
-    return min(max(nest.traffic // _TASK_BYTES, 1), _MOST_TASKS)
-
-
-def is_short(nest: Nest, axis: Axis) -> bool:
-    return axis.extent <= _SHORT_AXIS and nest.size >= _MANY_ROWS * axis.extent
-
-
-def is_beyond_cache(nest: Nest) -> bool:
-    return nest.footprint > last_level_cache_bytes()
-
-
-def stores_for(nest: Nest, grid: Grid) -> Stores:
-    stride = grid.columns.strides[nest.stores[0].target]
-    row_bytes = min(grid.columns.extent, grid.tile[0]) * abs(stride)
-    if is_beyond_cache(nest) and row_bytes >= _STREAM_FROM_BYTES:
-        return Stores.STREAMING
-    # Each form is a kernel to compile, so the one for short rows is kept for where it pays.
-    has_short_rows = row_bytes < _ALIGN_FROM_BYTES and grid.rows.extent > 1
-    return Stores.UNALIGNED if has_short_rows else Stores.ALIGNED

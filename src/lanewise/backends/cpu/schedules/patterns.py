@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from lanewise.backends.cpu.schedules.choose import launches
-from lanewise.backends.cpu.schedules.launch import Scheduled, task_count
+from lanewise.backends.cpu.schedules.launch import Scheduled
+from lanewise.backends.cpu.schedules.measures import task_count
 from lanewise.backends.planning.nest import Nest
 from lanewise.backends.planning.rows import keeping_costly_term
 from lanewise.patterns.windows import Contract, Window
@@ -39,8 +40,10 @@ def schedule(pattern: Pattern, threads: int) -> Iterator[Scheduled]:
 
 def _as_chain(nest: Nest) -> Chain | None:
     """A few long rows are better split among the threads."""
-    is_split = nest.terms > _LONGEST_KEPT_ROW or nest.size < min(8, task_count(nest)) * nest.terms
-    return None if nest.is_empty or is_split else keeping_costly_term(nest)
+    has_few_rows = nest.size < min(8, task_count(nest)) * nest.terms
+    if nest.is_empty or has_few_rows or nest.terms > _LONGEST_KEPT_ROW:
+        return None
+    return keeping_costly_term(nest)
 
 
 def multiplies(pattern: Pattern) -> bool:

@@ -34,17 +34,10 @@ class Transposing:
             with k.loop(tile.columns, step=side) as column:
                 for element, strip in strips.items():
                     stream, _ = kernel.place[element]
-                    start, stride = (
-                        cursor.below(top).addresses[stream],
-                        kernel.column_strides[stream],
-                    )
-                    last = tile.columns - 1 - column
-                    square = [
-                        k.load(
-                            element.type.times(side), start + (column + minimum(last, n)) * stride
-                        )
-                        for n in range(side)
-                    ]
+                    start = cursor.below(top).addresses[stream]
+                    stride, last = kernel.column_strides[stream], tile.columns - 1 - column
+                    addresses = (start + (column + minimum(last, n)) * stride for n in range(side))
+                    square = [k.load(element.type.times(side), address) for address in addresses]
                     for place, vector in enumerate(transposed(square)):
                         strip.set(Span(column + place * STRIP_COLUMNS, side), vector)
 

@@ -9,7 +9,8 @@ from lanewise.backends.cpu.host import core_cache_bytes
 from lanewise.backends.cpu.schedules.choose import launches
 from lanewise.backends.cpu.schedules.contract.direct import launch_product
 from lanewise.backends.cpu.schedules.contract.panels import Panels, packed, panel_width
-from lanewise.backends.cpu.schedules.launch import Scheduled, in_blocks, shared_blocks
+from lanewise.backends.cpu.schedules.launch import Scheduled, in_blocks
+from lanewise.backends.cpu.schedules.measures import shared_blocks
 from lanewise.backends.cpu.schedules.winograd.choose import chosen_method, schedule_winograd
 from lanewise.backends.cpu.targets import host_target
 from lanewise.backends.planning import staging
@@ -27,11 +28,13 @@ _SHARED_FROM = 2**18  # Rows times bytes of `right`, which is about a microsecon
 
 def schedule_product(product: Contract, threads: int) -> Iterator[Scheduled]:
     if _has_terms(product) and (method := chosen_method(product)):
-        yield from schedule_winograd((yield from packing(product)), method, threads)
+        product = yield from packing(product)
+        yield from schedule_winograd(product, method, threads)
         return
-    if not (plain := (yield from _unless_trivial(product))):
+    simplest = yield from _unless_trivial(product)
+    if simplest is None:
         return
-    product = plain
+    product = simplest
     sizes = {} if isinstance(product.right, Panels) else _cut_for_packing(product, threads)
     if not sizes:
         product = yield from packing(product)
@@ -45,8 +48,8 @@ def schedule_product(product: Contract, threads: int) -> Iterator[Scheduled]:
 
 
 def schedule_in_block(product: Contract) -> Iterator[Scheduled]:
-    if plain := (yield from _unless_trivial(product)):
-        yield from _in_tiles(plain)
+    if simplest := (yield from _unless_trivial(product)):
+        yield from _in_tiles(simplest)
 
 
 def packing(product: Contract) -> Generator[Scheduled, None, Contract]:
@@ -84,10 +87,9 @@ def _in_tiles(product: Contract, threads: int = 1) -> Iterator[Scheduled]:
     else:
         lanes = host_target().lanes(product.left.type)
         raw, finishing = staging.finished_apart(product, lanes)
-        whole_vectors = (*raw.shape[:-1], round_up(raw.shape[-1], lanes))
-        yield launch_product(
-            raw._replace(shape=whole_vectors) if raw.shape[-1] > 1 else raw, threads
-        )
+        if raw.shape[-1] > 1:
+            raw = raw._replace(shape=(*raw.shape[:-1], round_up(raw.shape[-1], lanes)))
+        yield launch_product(raw, threads)
         yield from launches(finishing)
 
 
@@ -102,9 +104,8 @@ def _staging_left(product: Contract) -> Generator[Scheduled, None, Contract]:
 
 
 def _has_plain_left(product: Contract) -> bool:
-    return staging.is_plain(product.left, product.depth_axis, product.depth) and not any(
-        slide.pads(product.shape[axis]) for axis, slide in slid_axes(product.slides).items()
-    )
+    is_plain = staging.is_plain(product.left, product.depth_axis, product.depth)
+    return is_plain and not staging.has_padding(product)
 
 
 def _cut_for_packing(product: Contract, threads: int) -> dict[int, int]:
@@ -117,8 +118,9 @@ def _cut_for_packing(product: Contract, threads: int) -> dict[int, int]:
     if rows > _MANY_ROWS or width * column_bytes > 8 * room:
         return {}
     if total <= room // 4:  # Packing it all again is cheaper than fetching it from another core.
-        counts = range(threads, threads + (rows * total >= _SHARED_FROM))
-        return shared_blocks(shape, range(-len(shape), -1), counts, threads)
+        if rows * total < _SHARED_FROM:
+            return {}
+        return shared_blocks(shape, range(-len(shape), -1), range(threads, threads + 1), threads)
     wanted = max(ceil_div(total, room), _BLOCKS_PER_THREAD * threads)
     return shared_blocks(shape, [*batches, -1], range(wanted, 2 * wanted), threads, {-1: width})
 
@@ -130,7 +132,8 @@ def _cut_for_staging(product: Contract, threads: int) -> dict[int, int]:
         copied += math.prod(staging.left_shape(product))
     if not staging.stores_plainly(product):
         copied += math.prod(shape)
+    if not copied:
+        return {}
     wanted = ceil_div(copied * product.left.type.itemsize, core_cache_bytes() // 8)
     wanted = min(max(wanted, _BLOCKS_PER_THREAD * threads), math.prod(shape[:-1]) // _FEW_ROWS)
-    counts = range(wanted, wanted // 2, -1) if copied else range(0)
-    return shared_blocks(shape, range(-len(shape), -1), counts, threads)
+    return shared_blocks(shape, range(-len(shape), -1), range(wanted, wanted // 2, -1), threads)

@@ -21,7 +21,8 @@ from lanewise.backends.cpu.schedules.contract.tile import (
 )
 from lanewise.backends.cpu.schedules.finish import nest_with, pointer_to
 from lanewise.backends.cpu.schedules.grid import Grid
-from lanewise.backends.cpu.schedules.launch import Launch, Tracer, multiply_add_nanoseconds
+from lanewise.backends.cpu.schedules.launch import Launch, Tracer
+from lanewise.backends.cpu.schedules.measures import multiply_add_nanoseconds
 from lanewise.backends.cpu.targets import host_target
 from lanewise.backends.planning.nest import Axis, ceil_div, even_cut, merged, round_up
 from lanewise.backends.planning.products import term_count

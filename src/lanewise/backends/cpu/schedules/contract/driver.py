@@ -48,7 +48,8 @@ def tile_heights(rows: int, tallest: int) -> set[int]:
     if rows <= tallest or rows % tallest == 0:
         return {min(rows, tallest)}
     last_two = tallest + rows % tallest
-    return {last_two // 2, last_two - last_two // 2, *[tallest] * (rows > last_two)}
+    halves = {last_two // 2, last_two - last_two // 2}
+    return halves | {tallest} if rows > last_two else halves
 
 
 def _height(remaining: Value, tallest: Value) -> Value:
@@ -65,7 +66,8 @@ def _blocks(k: Builder, details: Details, job: Pass) -> Iterator[tuple[Value, Va
     with k.forever():
         first = Segment(k, following.get())
         stop, right = first.address + first.in_block * Segment.size, first.right
-        job.segments, job.segments_end, job.adds = first.address, stop, right
+        job.segments, job.segments_end = first.address, stop
+        job.adds = right  # Which is 0 only in the first block.
         is_last = stop == end
         following.set(select(is_last, segments, stop))
         yield right, Segment(k, following.get()).right, is_last
@@ -103,7 +105,8 @@ def _trace(kernel: Kernel, is_raw: bool) -> None:
                 with k.loop(stop, start=start, step=width) as column:
                     panel = right + this_block + column * column_bytes
                     kind = select(stop - column < width, height + (MOST_ROWS + 1), height)
-                    tile, job.ahead = word(k, details.tiles, kind, POINTER), panel + ahead
+                    tile = word(k, details.tiles, kind, POINTER)
+                    job.ahead = panel + ahead
                     offsets = row_offsets + row * WORD
                     k.do(tile, job.address, left, offsets, panel, sums + column * itemsize)
                     leap.set(convert(job.ahead, I64) - convert(panel, I64))

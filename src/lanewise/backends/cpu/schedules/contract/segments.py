@@ -26,14 +26,19 @@ def block_terms(product: Contract) -> int:
     return min(even_cut(terms, most, 16), terms)
 
 
-def packed_segments(product: Contract, left: Element, width: int) -> list[int]:
+def _stretches(product: Contract, left: Element) -> tuple[list[int], int]:
+    """Where in `left` each stretch starts, and how many terms one has."""
     itemsize, length = left.type.itemsize, product.depth
     taps = [(s.taps, s.dilation * left.stride(a)) for a, s in slid_axes(product.slides).items()]
     while taps and (taps[-1][0] == 1 or taps[-1][1] == length * itemsize):
         length *= taps.pop()[0]  # Neighbouring pixels are one stretch, however few their channels.
     places = itertools.product(*([step * n for n in range(count)] for count, step in taps))
-    origins, terms, block = list(map(sum, places)), term_count(product), block_terms(product)
+    return list(map(sum, places)), length
 
+
+def packed_segments(product: Contract, left: Element, width: int) -> list[int]:
+    origins, length = _stretches(product, left)
+    itemsize, terms, block = left.type.itemsize, term_count(product), block_terms(product)
     words, unroll = [], terms_at_once(left.type, host_target())
     for first in range(0, terms, block):
         last = min(first + block, terms)

@@ -110,9 +110,8 @@ class RegisterTile:
             for row, row_totals in enumerate(totals):
                 for column, total in enumerate(row_totals):
                     address = sums + stride * row + column * target.vector_bytes
-                    k.store(
-                        address, total.get() + k.load(vector, address) if adding else total.get()
-                    )
+                    value = total.get()
+                    k.store(address, value + k.load(vector, address) if adding else value)
 
         with k.when(job.adds != 0):
             write(adding=True)

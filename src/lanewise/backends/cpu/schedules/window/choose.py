@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 
 from lanewise.backends.cpu.host import CACHE_LINE, core_cache_bytes
 from lanewise.backends.cpu.schedules.choose import launches
@@ -26,22 +26,12 @@ _SHORTEST_ROW, _LONGEST_STRIDE = 12, 4
 
 
 def schedule_window(window: Window) -> Iterator[Scheduled]:
-    shape = window.shape
     if not staging.has_source(window):
         yield from _of_nothing(window)
         return
     source, slides = staging.trimmed(window.source, window)
     window = window._replace(source=source, slides=slides)
-    has_few_channels, across = shape[-1] < _FEWEST_CHANNELS, window.slides[-1]
-    shortest = _SHORTEST_ROW * (1 if has_few_channels else across.stride)
-    has_long_rows = shape[-2] >= shortest and across.stride <= _LONGEST_STRIDE
-    if not suits_strips(window):
-        schedule = _as_reduction
-    elif has_long_rows and (has_few_channels or _is_planar(window)):
-        schedule = _along_rows
-    else:
-        schedule = _as_reduction if has_few_channels else _along_channels
-
+    schedule = _chosen_schedule(window)
     is_along_channels = schedule is _along_channels
     if is_along_channels or not isinstance(window.weights, Element):
         window = yield from with_plain_weights(window)
@@ -57,6 +47,17 @@ def schedule_window(window: Window) -> Iterator[Scheduled]:
         yield from schedule(window)
 
 
+def _chosen_schedule(window: Window) -> Callable[[Window], Iterator[Scheduled]]:
+    if not suits_strips(window):
+        return _as_reduction
+    has_few_channels, stride = window.shape[-1] < _FEWEST_CHANNELS, window.slides[-1].stride
+    shortest = _SHORTEST_ROW * (1 if has_few_channels else stride)
+    has_long_rows = window.shape[-2] >= shortest and stride <= _LONGEST_STRIDE
+    if has_long_rows and (has_few_channels or _is_planar(window)):
+        return _along_rows
+    return _as_reduction if has_few_channels else _along_channels
+
+
 def suits_strips(window: Window) -> bool:
     taps = [slide.taps for slide in window.slides]
     return max(taps) <= _MOST_WRITTEN_TAPS and math.prod(taps) <= _MOST_TAPS
@@ -67,9 +68,8 @@ def with_plain_weights(window: Window) -> Generator[Scheduled, None, Window]:
     if weights is None or staging.is_plain(weights, -1, shape[-1]):
         return window
     taps = (slide.taps for slide in window.slides)
-    maps, plain = staging.staged(
-        weights, (*taps, *staging.extents_of(weights, len(shape))[:-1], shape[-1]), -1
-    )
+    outer = staging.extents_of(weights, len(shape))[:-1]
+    maps, plain = staging.staged(weights, (*taps, *outer, shape[-1]), -1)
     yield from launches(*maps)
     return window._replace(weights=plain)
 
@@ -92,9 +92,8 @@ def _along_rows(window: Window) -> Iterator[Scheduled]:
 
 
 def _as_reduction(window: Window) -> Iterator[Scheduled]:
-    slides = slid_axes(window.slides)
-    if any(slide.pads(window.shape[axis]) for axis, slide in slides.items()):
-        window = yield from _staging(window, list(slides), _is_planar(window))
+    if staging.has_padding(window):
+        window = yield from _staging(window, list(slid_axes(window.slides)), _is_planar(window))
     yield from launches(as_reduce(window))
 
 
@@ -138,7 +137,8 @@ def _cut_for_staging(window: Window, is_along_channels: bool) -> dict[int, int]:
     """Blocks whose copies stay in cache. They may decide the order of a sum, so ignore threads."""
     shape, itemsize, slides = window.shape, window.source.type.itemsize, slid_axes(window.slides)
     copied = (math.prod(_source_shape(window)) + math.prod(shape)) * itemsize
-    axes = [*range(-len(shape), min(slides)), *[-1] * _is_planar(window), *slides]
+    planes = [-1] if _is_planar(window) else []
+    axes = [*range(-len(shape), min(slides)), *planes, *slides]
     # A block much lower than its windows would be mostly the rows that it shares with others.
     multiples = {axis: 7 * ceil_div(s.reach, 3 * s.stride) for axis, s in slides.items()}
     multiples[-1] = CACHE_LINE // itemsize if is_along_channels else 1

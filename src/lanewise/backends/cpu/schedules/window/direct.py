@@ -8,7 +8,8 @@ import numpy as np
 
 from lanewise.backends.cpu.schedules.finish import nest_with, pointer_to
 from lanewise.backends.cpu.schedules.grid import Grid
-from lanewise.backends.cpu.schedules.launch import Launch, multiply_add_nanoseconds
+from lanewise.backends.cpu.schedules.launch import Launch
+from lanewise.backends.cpu.schedules.measures import multiply_add_nanoseconds
 from lanewise.backends.cpu.schedules.window.strip import Details, Strips, TapLoop
 from lanewise.backends.cpu.targets import host_target
 from lanewise.backends.planning.nest import Axis, ceil_div, even_cut
@@ -29,7 +30,6 @@ def launch_window(window: Window) -> Launch:
     shape, type, slides = window.shape, window.source.type, slid_axes(window.slides)
     (source,), weights = find(Element, [window.source]), window.weights
     assert isinstance(weights, Element | None)
-    *loops, last = window.slides
     corner = source.view((), (), -sum(s.before * source.stride(a) for a, s in slides.items()))
     tables = [_usable_taps(slide, shape[axis], axis) for axis, slide in list(slides.items())[:-1]]
     moving = {pointer_to(e): e for e in (*tables, weights) if e is not None}
@@ -41,40 +41,50 @@ def launch_window(window: Window) -> Launch:
         return Axis(shape[axis], strides)
 
     channels, pixels, *outer = map(axis_at, range(-1, -len(shape) - 1, -1))
-    lanes, count = host_target().lanes_within(type, channels.extent), _strip_pixels(pixels.extent)
-    if count == 1 and channels.extent >= 4 * _CHAINS * lanes:
-        lanes *= _CHAINS
-    weight_lanes = 0 if weights is None else lanes if weights.stride(-1) else 1
-    spacing = max(source.stride(-1) // source.type.itemsize, 1)
-    before, after = (min(margin, last.span(count)) for margin in padding_for(last, pixels.extent))
-    taps = Slide(0, last.taps, last.stride, last.dilation)
-    tile = (
-        even_cut(channels.extent, _TASK_CHANNELS, lanes),
-        even_cut(pixels.extent, _TASK_PIXELS, count),
-        1,
-    )
-
-    *weight_steps, tap_bytes = (
-        0 if weights is None else weights.stride(a) for a in tap_axes(len(slides), len(shape))
-    )
-    details = Details.pack(
-        extent=last.extent, before=last.before, pixel_bytes=source.stride(-2), tap_bytes=tap_bytes
-    )
-    for (axis, slide), step in zip(slides.items(), weight_steps, strict=False):
-        details += TapLoop.pack(
-            source_bytes=slide.dilation * source.stride(axis), weight_bytes=step
-        )
+    strips = _strips(window, source, weights)
+    task_channels = even_cut(channels.extent, _TASK_CHANNELS, strips.lanes)
+    task_pixels = even_cut(pixels.extent, _TASK_PIXELS, strips.pixels)
+    outer = [axis for axis in outer if axis.extent > 1]
     terms = math.prod(slide.taps for slide in window.slides)
     return Launch(
         nest,
-        Strips(
-            window.combiner, weight_lanes, lanes, spacing, count, taps, (before, after), len(loops)
-        ),
-        Grid(channels, pixels, [], [axis for axis in outer if axis.extent > 1], tile),
+        strips,
+        Grid(channels, pixels, [], outer, (task_channels, task_pixels, 1)),
         groups_rows=True,
-        details=details,
+        details=_details(window, source, weights),
         nanoseconds=multiply_add_nanoseconds(math.prod(shape) * (terms + 8), type),
     )
+
+
+def _strips(window: Window, source: Element, weights: Element | None) -> Strips:
+    (pixels, channels), last = window.shape[-2:], window.slides[-1]
+    lanes, count = host_target().lanes_within(window.source.type, channels), _strip_pixels(pixels)
+    if count == 1 and channels >= 4 * _CHAINS * lanes:
+        lanes *= _CHAINS
+    before, after = (min(margin, last.span(count)) for margin in padding_for(last, pixels))
+    return Strips(
+        window.combiner,
+        weight_lanes=0 if weights is None else lanes if weights.stride(-1) else 1,
+        lanes=lanes,
+        spacing=max(source.stride(-1) // source.type.itemsize, 1),
+        pixels=count,
+        slide=Slide(0, last.taps, last.stride, last.dilation),
+        margins=(before, after),
+        loops=len(window.slides) - 1,
+    )
+
+
+def _details(window: Window, source: Element, weights: Element | None) -> list[int]:
+    *loops, (_, last) = slid_axes(window.slides).items()
+    axes = tap_axes(len(window.slides), len(window.shape))
+    *weight_steps, tap_bytes = (0 if weights is None else weights.stride(axis) for axis in axes)
+    details = Details.pack(
+        extent=last.extent, before=last.before, pixel_bytes=source.stride(-2), tap_bytes=tap_bytes
+    )
+    for (axis, slide), weight_step in zip(loops, weight_steps, strict=True):
+        source_step = slide.dilation * source.stride(axis)
+        details += TapLoop.pack(source_bytes=source_step, weight_bytes=weight_step)
+    return details
 
 
 def _usable_taps(slide: Slide, count: int, axis: int) -> Element:

@@ -20,7 +20,7 @@ from lanewise.patterns.elements import Element, roots
 from lanewise.patterns.folds import Combiner
 from lanewise.patterns.windows import Slide
 
-_AT_ONCE = 4
+_STORED_AT_ONCE = 4  # Pixels.
 
 
 class Details(Record):
@@ -58,11 +58,7 @@ class Strips:
 
     def __call__(self, kernel: Kernel) -> None:
         k, stores, total = kernel.builder, kernel.pattern.stores, accumulated(kernel)
-        details, values = Details(k, kernel.details()), [store.value for store in stores]
-        repeating = [
-            e for e, (index, _) in kernel.place.items()
-            if kernel.kinds[index].repeats and index in kernel.streams_of(values)
-        ]  # fmt: skip
+        details, repeating = Details(k, kernel.details()), _repeating(kernel)
         with kernel.tiles() as tile, k.loop(tile.rows, step=self.pixels) as row:
             first = minimum(row, tile.rows - self.pixels)
             cursor = Cursor(kernel, tile.addresses).below(first)
@@ -74,11 +70,9 @@ class Strips:
                 totals = [k.variable(identity) for _ in pixels]
                 with self._tap_rows(cursor, details, span) as (source, weights):
                     self._take_row(cursor, span, totals, columns, source, weights, details)
-                shared: dict[Value, Value] = dict(
-                    zip(repeating, cursor.evaluate(repeating, span), strict=True)
-                )
+                shared = dict(zip(repeating, cursor.evaluate(repeating, span), strict=True))
                 givens = [{total: combined.get(), **shared} for combined in totals]
-                for some in slice(_AT_ONCE), slice(_AT_ONCE, None):
+                for some in slice(_STORED_AT_ONCE), slice(_STORED_AT_ONCE, None):
                     store_in_step(pixels[some], stores, span, givens[some])
 
     def _uses(self) -> dict[int, list[tuple[int, int]]]:
@@ -117,10 +111,8 @@ class Strips:
         if loop == self.loops:
             source_bytes = self.spacing * _source(kernel).type.itemsize
             weight_bytes = accumulated(kernel).type.itemsize if self.weight_lanes > 1 else 0
-            yield (
-                pointers[0] + span.column * source_bytes,
-                pointers[-1] + span.column * weight_bytes,
-            )
+            source, weights = pointers[0], pointers[-1]
+            yield source + span.column * source_bytes, weights + span.column * weight_bytes
             return
         steps, bounds = TapLoop(k, details.address + Details.size, loop), pointers[1 + loop]
         source_step, weight_step = steps.source_bytes, steps.weight_bytes
@@ -141,11 +133,8 @@ class Strips:
         details: Details,
     ) -> None:
         k, total = cursor.kernel.builder, accumulated(cursor.kernel)
-        element, formula, tap_bytes = (
-            _source(cursor.kernel),
-            total.operands[0],
-            details.tap_bytes,
-        )
+        element, formula = _source(cursor.kernel), total.operands[0]
+        tap_bytes = details.tap_bytes
         (identity,) = self.combiner.start([total.type.times(self.lanes)])
 
         @cache  # Loaded when it is first needed, so that a wide window fits in registers too.
@@ -176,6 +165,12 @@ class Strips:
             for place in range(0, lanes * spacing, spacing)
         ]
         return pick([k.load(vector, address + start * type.itemsize) for start in starts], places)
+
+
+def _repeating(kernel: Kernel) -> list[Value]:
+    """What the stores read that is the same for every pixel, such as a bias."""
+    read = kernel.streams_of([store.value for store in kernel.pattern.stores])
+    return [e for e, (index, _) in kernel.place.items() if index in read and read[index].repeats]
 
 
 def _source(kernel: Kernel) -> Element:

@@ -53,8 +53,10 @@ class Winograd(NamedTuple):
         for power in range(self.side):
             factors = [point**power for point in self.points]
             terms = [plus - minus if power % 2 else plus + minus for plus, minus in pairs]
-            ends = {0: [line[0]], self.side - 1: [line[-1]]}.get(power, [])
-            result.append(_weighted(factors + [1] * len(ends), terms + ends))
+            if power in (0, self.side - 1):  # Zero adds only to the first, infinity to the last.
+                factors.append(1)
+                terms.append(line[-1] if power else line[0])
+            result.append(_weighted(factors, terms))
         return result
 
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from lanewise.backends.cpu.host import core_cache_bytes, last_level_cache_bytes
 from lanewise.backends.cpu.schedules.contract.panels import Panels
-from lanewise.backends.cpu.schedules.launch import Blocks, Scheduled, turns
+from lanewise.backends.cpu.schedules.launch import Blocks, Scheduled
+from lanewise.backends.cpu.schedules.measures import turns
 from lanewise.backends.cpu.schedules.winograd import steps
 from lanewise.backends.cpu.schedules.winograd.algebra import F2, F4, Winograd
 from lanewise.backends.cpu.targets import host_target
@@ -40,9 +41,8 @@ def schedule_winograd(product: Contract, method: Winograd, threads: int) -> Iter
     panels, gains = yield from steps.transformed_weights(product, method)
     kinds = []
     for block in cut(product.shape, _cut(product, method, panels.width, threads), product.slides):
-        own = steps.Weights(
-            Panels(block.columns_of(panels.start), panels.width), block.columns_of(gains)
-        )
+        own_panels = Panels(block.columns_of(panels.start), panels.width)
+        own = steps.Weights(own_panels, block.columns_of(gains))
         kinds.append((block, list(steps.steps(block.of(product), method, own))))
     yield Blocks(kinds)
 
@@ -55,15 +55,14 @@ def _cost(product: Contract, method: Winograd | None) -> float:
     fetching = type.itemsize / _WEIGHT_BYTES_PER_MULTIPLY_ADD
     if method is None:
         return 9 * depth * columns * (math.prod(product.shape[:-1]) / lanes + fetching)
-    per_tile = ((depth + 8) * columns + _transforms(max(depth, lanes), columns)) / lanes
-    per_weight = (
-        fetching if is_constant(product.right) else 3 * fetching + steps.WEIGHT_COST / lanes
-    )
+    per_tile = ((depth + 8) * columns + _transform_cost(max(depth, lanes), columns)) / lanes
+    is_prepared = is_constant(product.right)
+    per_weight = fetching if is_prepared else 3 * fetching + steps.WEIGHT_COST / lanes
     tiles = math.prod(steps.tile_counts(product.shape, product.slides, method))
     return method.patch**2 * (tiles * per_tile + depth * columns * per_weight)
 
 
-def _transforms(depth: int, columns: int) -> int:
+def _transform_cost(depth: int, columns: int) -> int:
     return depth * steps.INPUT_COST + columns * steps.OUTPUT_COST
 
 
@@ -74,14 +73,14 @@ def _cut(product: Contract, method: Winograd, width: int, threads: int) -> dict[
     multiples = {a: method.side * s.dilation for a, s in slid_axes(slides[-2:]).items()}
     all_tiles = math.prod(steps.tile_counts(shape, slides, method))
 
-    are_far = depth * shape[-1] * column_bytes > last_level_cache_bytes() // 8
-    fetch = _TILES_PER_FAR_FETCH if are_far else _TILES_PER_FETCH
+    has_far_weights = depth * shape[-1] * column_bytes > last_level_cache_bytes() // 8
+    fetch = _TILES_PER_FAR_FETCH if has_far_weights else _TILES_PER_FETCH
 
     def time(sizes: dict[int, int]) -> float:
         block = [sizes.get(axis, shape[axis]) for axis in axes]
         tiles, columns = math.prod(steps.tile_counts(block, slides, method)), block[-1]
         spills = tiles * (depth + columns) * column_bytes / core_cache_bytes()
-        transforms = _transforms(depth, columns) * min(max(spills + 0.4, 1), _SPILL_FACTOR)
+        transforms = _transform_cost(depth, columns) * min(max(spills + 0.4, 1), _SPILL_FACTOR)
         each = (tiles + fetch) * depth * columns + tiles * transforms
         memory = max(spills / _MOST_SPILLS, 1)
         return each * memory * turns(shape, sizes, threads)

@@ -12,9 +12,11 @@ from lanewise.backends.cpu.host import CACHE_LINE
 from lanewise.backends.cpu.schedules.choose import launches
 from lanewise.backends.cpu.schedules.contract.direct import launch_product
 from lanewise.backends.cpu.schedules.contract.panels import Panels
-from lanewise.backends.cpu.schedules.launch import KIB, Routine, Scheduled, multiply_add_nanoseconds
+from lanewise.backends.cpu.schedules.launch import Routine, Scheduled
+from lanewise.backends.cpu.schedules.measures import KIB, multiply_add_nanoseconds
 from lanewise.backends.cpu.schedules.winograd import kernels
 from lanewise.backends.cpu.schedules.winograd.algebra import Winograd
+from lanewise.backends.cpu.schedules.winograd.tiles import Layer
 from lanewise.backends.cpu.targets import host_target
 from lanewise.backends.planning import staging
 from lanewise.backends.planning.nest import ceil_div, round_up
@@ -60,7 +62,8 @@ def transformed_weights(product: Contract, method: Winograd) -> Generator[Schedu
     assert isinstance(taps, Panels)
     filters = ceil_div(product.shape[-1], taps.width) * slides_of(product)[0].taps
     length = _apart(filters * product.depth * taps.width, type)
-    room, gains = (staging.room_for(taps, s) for s in ((places + 1, length), (product.depth, 1)))
+    room = staging.room_for(taps, (places + 1, length))
+    gains = staging.room_for(taps, (product.depth, 1))
     tap_bytes = product.depth * taps.width * type.itemsize
     place_bytes, stretches = room.stride(-2), ceil_div(tap_bytes, _STRETCH_BYTES)
     yield Routine(
@@ -95,28 +98,19 @@ def steps(product: Contract, method: Winograd, weights: Weights) -> Iterator[Sch
         yield from launches(*maps)
     assert isinstance(source, Element)
     assert isinstance(taps, Panels)
-    type, places, depth, slides = (
-        source.type,
-        method.patch**2,
-        full_depth(product),
-        slides_of(product),
-    )
+    type, places = source.type, method.patch**2
+    depth, slides = full_depth(product), slides_of(product)
     counts = tile_counts(product.shape, slides, method)
     tiles, columns = math.prod(counts), round_up(product.shape[-1], target.lanes(type))
 
-    def transformed(channels: int) -> Element:
-        room = scratch(type, (places, _apart(tiles * channels, type)))
-        return room.view(
-            (places, tiles, channels), (room.stride(-2), channels * type.itemsize, type.itemsize)
-        )
-
-    inputs, products, verdicts = transformed(depth), transformed(columns), scratch(I64, (tiles,))
+    inputs, products = (_transformed(type, places, tiles, count) for count in (depth, columns))
+    verdicts = scratch(I64, (tiles,))
     spacing = {a: min(s.dilation, product.shape[a]) for a, s in slid_axes(slides[1:]).items()}
     whole_tiles = (round_up(product.shape[a], method.side * step) for a, step in spacing.items())
     sums = scratch(type, (*product.shape[:DOWN], *whole_tiles, columns))
     zeros = constant(np.zeros(product.depth, f"f{type.itemsize}"), type)
     axes = -len(product.shape), PLANES, DOWN, ACROSS
-    layer = kernels.Layer.pack(
+    layer = Layer.pack(
         tiles=counts[-3:],
         results=product.shape[DOWN:-1],
         extents=[slide.extent for slide in slides],
@@ -147,6 +141,13 @@ def steps(product: Contract, method: Winograd, weights: Weights) -> Iterator[Sch
     )  # fmt: skip
     wanted = sums.view(product.shape, sums.strides)
     yield from launches(Map(product.shape, staging.stores_of(product, wanted)))
+
+
+def _transformed(type: Type, places: int, tiles: int, channels: int) -> Element:
+    """A matrix of tiles by channels for each place in a patch."""
+    room = scratch(type, (places, _apart(tiles * channels, type)))
+    strides = room.stride(-2), channels * type.itemsize, type.itemsize
+    return room.view((places, tiles, channels), strides)
 
 
 def _apart(count: int, type: Type) -> int:
