@@ -37,7 +37,7 @@ from lanewise.tensor.errors import ConfigurationError, refusal
 from lanewise.tensor.quantization import Quantization
 
 # Causal queries go in sections, each of which leaves out the keys that none of it can see.
-_MOST_SECTIONS, _SHORTEST_SECTION = 6, 128
+_MOST_SECTIONS, _SHORTEST_SECTION, _SECTION_MULTIPLE = 6, 128, 64
 
 
 @Operator
@@ -103,8 +103,9 @@ def attention(
             depth,
             [Store(scores, reindexed(score, lambda e: of_queries(e).sliced(-1, 0, seen)))],
         )
-        mixed = Accumulated(type) * (inverse := Accumulated(type))
-        stores = reindex_stores(result.store(mixed), of_queries)
+        # `totals` is already in the chain's axes, so it goes in after the rest is viewed.
+        total, inverse = Accumulated(type), Accumulated(type)
+        stores = reindex_stores(result.store(total * inverse), of_queries)
         mixing = Contract(
             (*rows, features),
             as_left(rank)(scores),
@@ -127,11 +128,14 @@ def _weight(score: Value) -> Value:
 
 def _sections(queries: int, keys: int, causal: bool) -> Iterator[tuple[int, int, int]]:
     """The first query of each, how many it has, and how many keys they see."""
-    length = max(-(-queries // _MOST_SECTIONS), _SHORTEST_SECTION) if causal else max(queries, 1)
-    length += -length % 64 if causal else 0
+    if not causal:
+        yield 0, queries, keys
+        return
+    length = max(-(-queries // _MOST_SECTIONS), _SHORTEST_SECTION)
+    length += -length % _SECTION_MULTIPLE
     for first in range(0, max(queries, 1), length):
         count = min(length, queries - first)
-        yield first, count, min(first + count, keys) if causal else keys
+        yield first, count, min(first + count, keys)
 
 
 def _lower_triangle(rows: int, columns: int) -> Element:

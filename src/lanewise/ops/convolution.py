@@ -121,7 +121,7 @@ def _transposed_convolution(rank: int) -> Callable[..., Work]:
 
 
 class _Phase(NamedTuple):
-    """Along one axis, `count` evenly spaced results that evenly spaced weights give."""
+    """Along one axis, so many evenly spaced `results` that evenly spaced weights give."""
 
     slide: Slide
     results: int
@@ -176,20 +176,10 @@ class _Layer:
     ) -> Product:
         x, channels = self.x, self.groups * self.outputs
         require_vectors(channels, "the result", bias=bias)
-        shape, factors = (
-            self.space.shape(x.shape[0], extents, channels),
-            {"x": x, "weights": self.weights},
-        )
-        order = memory_order(x.shape, [x])
-        return Product(
-            factors,
-            shape,
-            self.space.along_channels(bias),
-            residual,
-            activation,
-            order,
-            **result_options,
-        )
+        factors = {"x": x, "weights": self.weights}
+        shape, order = self.space.shape(x.shape[0], extents, channels), memory_order(x.shape, [x])
+        bias = self.space.along_channels(bias)
+        return Product(factors, shape, bias, residual, activation, order, **result_options)
 
     def pattern(
         self, product: Product, phases: Sequence[_Phase], method: Method = Method.DIRECT
@@ -197,56 +187,53 @@ class _Layer:
         rank, slides = self.space.rank, tuple(phase.slide for phase in phases)
         counts, units = [phase.results for phase in phases], [None] * rank
         depth = self.inputs if all(slide.taps for slide in slides) else 0
-        # Images are seen as (batch, *positions, group, channel), and weights as
-        # (group, output, *taps, input).
         batch, positions, group, channel = -rank - 3, range(-rank - 2, -2), -2, -1
         weight_group, output, taps, input = -rank - 3, -rank - 2, range(-rank - 1, -1), -1
-
-        def image(channels: int, axes: Sequence[int | None], is_result: bool = False) -> View:
-            def view(element: Element) -> Element:
-                element = self.space.channels_last(element).split(-1, (self.groups, channels))
-                for axis, phase in zip(positions, phases, strict=True) if is_result else ():
-                    element = element.sliced(
-                        axis, phase.first_result, phase.results, phase.result_step
-                    )
-                return element.arranged(axes)
-
-            return view
-
-        def weights(axes: Sequence[int | None]) -> View:
-            def view(element: Element) -> Element:
-                first = self.inputs if self.transposed else self.outputs
-                element = self.space.channels_last(element).split(output, (self.groups, first))
-                if self.transposed:
-                    element = element.arranged([weight_group, input, *taps, output])
-                for axis, phase in zip(taps, phases, strict=True):
-                    element = element.sliced(
-                        axis, phase.first_tap, phase.slide.taps, phase.tap_step
-                    )
-                return element.arranged(axes)
-
-            return view
-
         kept = [-rank - 3, -rank - 2, -1]
         if depth == 1 and self.groups > self.outputs:  # Depthwise, so lanes run across the groups.
             order = [batch, channel, *positions, group]
-            source, factor, stores = product.formulas(
-                [image(1, order), weights([*taps, None, output, *units, weight_group])],
-                image(self.outputs, order, is_result=True),
-                kept,
-            )
+            weight_order = [*taps, None, output, *units, weight_group]
+            views = self._image_view(1, order), self._weights_view(weight_order, phases)
+            result_view = self._image_view(self.outputs, order, phases)
+            source, factor, stores = product.formulas(views, result_view, kept)
             shape = (self.x.shape[0], self.outputs, *counts, self.groups)
             return Window(shape, source, factor, SUM, stores, slides)
-        left, right, stores = product.formulas(
-            [
-                image(self.inputs, [channel, batch, group, *positions, None]),
-                weights([*taps, input, None, weight_group, *units, output]),
-            ],
-            image(self.outputs, [batch, group, *positions, channel], is_result=True),
-            kept,
+        views = (
+            self._image_view(self.inputs, [channel, batch, group, *positions, None]),
+            self._weights_view([*taps, input, None, weight_group, *units, output], phases),
         )
+        result_view = self._image_view(self.outputs, [batch, group, *positions, channel], phases)
+        left, right, stores = product.formulas(views, result_view, kept)
         shape = (self.x.shape[0], self.groups, *counts, self.outputs)
         return Contract(shape, left, right, depth, stores, slides, method)
+
+    def _image_view(
+        self, channels: int, axes: Sequence[int | None], phases: Sequence[_Phase] = ()
+    ) -> View:
+        """Arranges (batch, *positions, group, channel), with only the results of any `phases`."""
+
+        def view(element: Element) -> Element:
+            element = self.space.channels_last(element).split(-1, (self.groups, channels))
+            for axis, phase in enumerate(phases, start=-self.space.rank - 2):
+                element = element.sliced(axis, phase.first_result, phase.results, phase.result_step)
+            return element.arranged(axes)
+
+        return view
+
+    def _weights_view(self, axes: Sequence[int | None], phases: Sequence[_Phase]) -> View:
+        """Arranges (group, output, *taps, input), with only the taps of `phases`."""
+        first, taps = -self.space.rank - 2, range(-self.space.rank - 1, -1)
+        in_group = self.inputs if self.transposed else self.outputs
+
+        def view(element: Element) -> Element:
+            element = self.space.channels_last(element).split(first, (self.groups, in_group))
+            if self.transposed:
+                element = element.arranged([first - 1, -1, *taps, first])
+            for axis, phase in zip(taps, phases, strict=True):
+                element = element.sliced(axis, phase.first_tap, phase.slide.taps, phase.tap_step)
+            return element.arranged(axes)
+
+        return view
 
 
 conv1d, conv2d, conv3d = (of_rank("conv", _convolution, rank) for rank in (1, 2, 3))

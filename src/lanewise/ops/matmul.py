@@ -10,7 +10,6 @@ from lanewise.ops.activations import Activation
 from lanewise.ops.checks import require_vectors
 from lanewise.ops.elementwise import Elementwise
 from lanewise.ops.products import Product, View
-from lanewise.patterns.elements import Element
 from lanewise.patterns.tensor import Tensor
 from lanewise.patterns.windows import Contract
 from lanewise.patterns.work import Work
@@ -48,11 +47,9 @@ def matmul(
     # A vector is a matrix of one row on the left, and of one column on the right.
     shape = (*batches, *(rows or [1]), *(columns or [1]))
     missing = [axis for axis, extents in ((-2, rows), (-1, columns)) if not extents]
+    right_matrix = as_right(len(shape))
     left, right, stores = product.formulas(
-        [
-            as_left(len(shape)),
-            lambda e: as_right(len(shape))(e if columns else e.with_unit_axes([-1])),
-        ],
+        [as_left(len(shape)), lambda e: right_matrix(e if columns else e.with_unit_axes([-1]))],
         lambda element: element.with_unit_axes(missing),
         kept=range(-len(shape), 0),
     )
@@ -100,8 +97,4 @@ def as_left(rank: int) -> View:
 def as_right(rank: int, transposed: bool = False) -> View:
     """From (..., depth, columns), or its transpose, to the right of a Contract of `rank` axes."""
     depth, columns = (-1, -2) if transposed else (-2, -1)
-
-    def view(element: Element) -> Element:
-        return element.arranged([depth, *range(-rank, -2), None, columns])
-
-    return view
+    return lambda element: element.arranged([depth, *range(-rank, -2), None, columns])

@@ -55,7 +55,8 @@ def gather(
     extent, before, after = x.shape[axis], x.shape[:axis], x.shape[x.rank + axis + 1 :]
     if not extent and 0 not in indices.shape:
         raise ConfigurationError(f"x of shape {x.shape} is empty along axis {x.rank + axis}")
-    shape, (out_taken, out_flag) = (*before, *indices.shape, *after), results_given(out, 2)
+    shape = (*before, *indices.shape, *after)
+    out_taken, out_flag = results_given(out, 2)
     result = result_for([], shape, x.dtype, out=out_taken)
     flag = result_for([], (), DType.BOOL, out=out_flag)
 
@@ -63,9 +64,8 @@ def gather(
     place = select(index < 0, index + count, index)
     nearest = minimum(maximum(place, 0), count - 1)
     (is_bad,) = fold(MAXIMUM, convert(nearest != place, U8))
-    checking = Reduce(
-        (1, *indices.shape), tuple(range(-indices.rank - 1, 0)), [Store(flag.stored(), is_bad)]
-    )
+    every_axis = tuple(range(-indices.rank - 1, 0))
+    checking = Reduce((1, *indices.shape), every_axis, [Store(flag.stored(), is_bad)])
 
     offset = nearest * Parameter(I64, x.stored().stride(axis))
     offset = reindexed(offset, lambda element: element.with_unit_axes(range(axis + 1, 0)))
@@ -92,12 +92,7 @@ def pad(
     """As `numpy.pad`, with a (before, after) for each axis. The constant `value` defaults to 0."""
     require_not_complex(x=x, value=value)
     mode = require_name("mode", mode, _PAD_MODES)
-    are_pairs = isinstance(widths, tuple) and all(
-        isinstance(pair, tuple) and len(pair) == 2 for pair in widths
-    )
-    pairs = [[require_integer("widths", n) for n in pair] for pair in widths] if are_pairs else []
-    if not are_pairs or len(pairs) != x.rank or any(min(pair) < 0 for pair in pairs):
-        raise refusal("widths", widths, f"a (before, after) from 0 up for each of {x.rank} axes")
+    pairs = _require_widths(widths, x.rank)
     if x.quantization or (value and math.prod(value.shape) != 1):
         raise ConfigurationError("x must not be quantized, and value must be one number")
     shape = tuple(extent + sum(pair) for extent, pair in zip(x.shape, pairs, strict=True))
@@ -119,11 +114,18 @@ def pad(
         for start, count, source, step in _borders(mode, before, x.shape[axis], shape[axis]):
             border = region.sliced(axis, start, count)
             copied = region.sliced(axis, source, count, step)
-            patterns.insert(
-                0, Map(border.shape, [Store(border, fill if mode == "constant" else copied)])
-            )
+            store = Store(border, fill if mode == "constant" else copied)
+            patterns.insert(0, Map(border.shape, [store]))
         region = region.sliced(axis, before, x.shape[axis])
     return Work([result], [Map(x.shape, [Store(region, x.stored())]), *patterns])
+
+
+def _require_widths(widths: Any, rank: int) -> list[list[int]]:
+    if isinstance(widths, tuple) and all(isinstance(p, tuple) and len(p) == 2 for p in widths):
+        pairs = [[require_integer("widths", width) for width in pair] for pair in widths]
+        if len(pairs) == rank and all(min(pair) >= 0 for pair in pairs):
+            return pairs
+    raise refusal("widths", widths, f"a (before, after) from 0 up for each of {rank} axes")
 
 
 def _borders(

@@ -71,11 +71,7 @@ def rms_norm(
     axes, epsilon = require_axes(axis, x), require_non_negative("epsilon", epsilon)
     (gamma,) = _over_axes(x, axes, gamma=gamma)
     result, type = real_result(x, gamma, epsilon, dtype=dtype, quantization=quantization, out=out)
-    value, count = x.real(type), math.prod(x.shape[a] for a in axes)
-    square = PerRow(convert(_mean(value * value, count), type))
-    again, factor = square == math.inf, _shrinking(square, type)
-    redone = _mean((value * factor) ** 2, count, again)
-    value = value * _inverse_root(select(again, convert(redone, type), square), factor, epsilon)
+    value = _over_root_mean_square(x.real(type), math.prod(x.shape[a] for a in axes), epsilon)
     return Work([result], [Rows(x.shape, axes, result.store(_affine(value, gamma, None, type)))])
 
 
@@ -154,7 +150,8 @@ def _standardized(value: Value, count: int, epsilon: float) -> Value:
     rough_mean = PerRow(convert(select(abs(mean) < math.inf, mean, 0), value.type))
     rough_variance, factor = square - mean * mean, PerRow(_shrinking(square, value.type))
     is_sound = (square <= _MOST_CANCELLATION * rough_variance) & (square < math.inf)
-    variance = PerRow(convert(select(is_sound, rough_variance, -1), value.type))  # Or a mark.
+    # A negative variance marks a row for the second pass.
+    variance = PerRow(convert(select(is_sound, rough_variance, -1), value.type))
 
     centred, again = value - rough_mean, variance < 0
     shrunk = centred * factor
@@ -162,6 +159,13 @@ def _standardized(value: Value, count: int, epsilon: float) -> Value:
     redone = maximum(_mean(shrunk * shrunk, count, again) - rest * rest, 0)
     scale = _inverse_root(select(again, convert(redone, value.type), variance), factor, epsilon)
     return (centred - PerRow(convert(rest, value.type) / factor)) * scale
+
+
+def _over_root_mean_square(value: Value, count: int, epsilon: float) -> Value:
+    square = PerRow(convert(_mean(value * value, count), value.type))
+    overflowed, factor = square == math.inf, _shrinking(square, value.type)
+    redone = convert(_mean((value * factor) ** 2, count, overflowed), value.type)
+    return value * _inverse_root(select(overflowed, redone, square), factor, epsilon)
 
 
 def _shrinking(square: Value, type: Type) -> Value:

@@ -20,7 +20,7 @@ from lanewise.patterns.tensor import Tensor
 from lanewise.patterns.windows import Slide, Window
 from lanewise.patterns.work import Work
 from lanewise.runtime.operator import Operator
-from lanewise.tensor.dtypes import as_dtype
+from lanewise.tensor.dtypes import DType, as_dtype
 from lanewise.tensor.errors import ConfigurationError
 from lanewise.tensor.quantization import Quantization
 
@@ -50,23 +50,22 @@ def _pooling(rank: int) -> Callable[..., Work]:
         """
         space, op = Space.of(x, layout, rank), require_name("op", op, _OPS)
         require_not_complex(x=x)
-        count_padding, ceil = (
-            require_bool("count_padding", count_padding),
-            require_bool("ceil", ceil),
-        )
+        count_padding = require_bool("count_padding", count_padding)
+        ceil = require_bool("ceil", ceil)
         taps, stride = space.per_axis("size", size), size if stride is None else stride
         windows = space.windows(x, taps, stride, dilation, padding, "size", ceil)
+        slides = tuple(slide for slide, _ in windows)
         counts = [_window_count(slide, padded, ceil) for slide, padded in windows]
-        if any(map(_has_empty_window, (slide for slide, _ in windows), counts)):
+        if any(map(_has_empty_window, slides, counts)):
             raise ConfigurationError("padding leaves a window with nothing else in it")
         channel = x.quantization.axis if x.quantization else None
         has_one_scale = channel is None or channel % x.rank - x.rank not in space.axes
         keeps_type = out is None and (dtype is None or as_dtype(dtype) is x.dtype)
         if op == "max" and quantization is None and keeps_type and has_one_scale:
             quantization = x.quantization
+        channels = x.shape[space.channel_axis]
         result = result_for(
-            [x], space.shape(x.shape[0], counts, x.shape[space.channel_axis]),
-            promoted(x) if op == "max" else promoted(x).fractional,
+            [x], space.shape(x.shape[0], counts, channels), _default_dtype(x, op),
             out=out, dtype=dtype, quantization=quantization, order=memory_order(x.shape, [x]),
         )  # fmt: skip
 
@@ -82,12 +81,12 @@ def _pooling(rank: int) -> Callable[..., Work]:
             mean = Accumulated(type) * math.prod(shares[1:], start=shares[0])
             stores = result.store(sqrt(mean) if op == "l2" else mean)
         window = Window(
-            (x.shape[0], *counts, x.shape[space.channel_axis]),
+            (x.shape[0], *counts, channels),
             reindexed(source, space.channels_last),
             None,
             MAXIMUM if op == "max" else SUM,
             reindex_stores(stores, space.channels_last),
-            tuple(slide for slide, _ in windows),
+            slides,
         )
         return Work([result], [window])
 
@@ -111,11 +110,15 @@ def global_pool(
     """The "max", the "mean" or the "l2" (root mean square) of each channel of each image."""
     space, op = Space.of(x, layout), require_name("op", op, _OPS)
     require_not_complex(x=x)
-    default = promoted(x) if op == "max" else promoted(x).fractional
+    statistic = "root_mean_square" if op == "l2" else op
     return reduction(
-        x, "root_mean_square" if op == "l2" else op, tuple(space.axes), keepdims, default,
+        x, statistic, tuple(space.axes), keepdims, _default_dtype(x, op),
         dtype=dtype, quantization=quantization, out=out,
     )  # fmt: skip
+
+
+def _default_dtype(x: Tensor, op: str) -> DType:
+    return promoted(x) if op == "max" else promoted(x).fractional
 
 
 def _window_count(slide: Slide, padded: int, ceil: bool) -> int:

@@ -49,8 +49,8 @@ class Product:
         require_broadcasts(shape, "the result", bias=bias, residual=residual)
         a, b = self._factors = list(factors.values())
         self._epilogue = require_activation(activation)
-        in_steps = a.quantization and b.quantization and bias and bias.is_whole
-        self._steps_bias = bias if in_steps and bias and bias.dtype is DType.INT32 else None
+        has_int32_bias = bias and bias.is_whole and bias.dtype is DType.INT32
+        self._steps_bias = bias if has_int32_bias and a.quantization and b.quantization else None
         self._addends = [t for t in (bias, residual) if t and t is not self._steps_bias]
 
         default = promoted(a, b, *self._addends)
@@ -58,18 +58,19 @@ class Product:
             default = default.fractional
         order = order or range(len(shape))
         self.result = result_for([a, b], shape, default, order=order, **result_options)
+        self.type = self._sum_type()
 
-        self.type: Type
+    def _sum_type(self) -> Type:
+        a, b = self._factors
         # float64 would round wide integers, but only an integer result is worth a sum that wraps.
-        is_wide = max(a.dtype.itemsize, b.dtype.itemsize) > 2 or any(
-            t.is_whole and t.dtype.itemsize > 4 for t in self._addends
-        )
-        if is_wide and a.is_whole and b.is_whole and self.result.is_whole:
-            self.type = I64 if a.dtype.is_signed or b.dtype.is_signed else U64
-        elif (a.dtype.is_whole and b.dtype.is_whole) or self.result.dtype.is_whole:
-            self.type = F64
-        else:
-            self.type = working_type(a, b, self.result, *self._addends, *self._epilogue.parameters)
+        has_wide_factor = max(a.dtype.itemsize, b.dtype.itemsize) > 2
+        has_wide_addend = any(t.is_whole and t.dtype.itemsize > 4 for t in self._addends)
+        are_integers = a.is_whole and b.is_whole and self.result.is_whole
+        if are_integers and (has_wide_factor or has_wide_addend):
+            return I64 if a.dtype.is_signed or b.dtype.is_signed else U64
+        if (a.dtype.is_whole and b.dtype.is_whole) or self.result.dtype.is_whole:
+            return F64
+        return working_type(a, b, self.result, *self._addends, *self._epilogue.parameters)
 
     def formulas(self, views: Sequence[View], result_view: View, kept: Sequence[int]) -> Formulas:
         """Given each factor's view and the result's. No sum runs along the `kept` axes."""

@@ -29,7 +29,8 @@ def softmax(
     axes = require_axes(axis, x)
     result, type = real_result(x, dtype=dtype, quantization=quantization, out=out)
     weight = exp_of_negative(_below_greatest(x.real(type)))
-    return Work([result], [Rows(x.shape, axes, result.store(weight * PerRow(1 / row_sum(weight))))])
+    value = weight * PerRow(1 / row_sum(weight))
+    return Work([result], [Rows(x.shape, axes, result.store(value))])
 
 
 @Operator

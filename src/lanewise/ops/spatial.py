@@ -100,8 +100,8 @@ class Space(NamedTuple):
             )
         if math.prod(padded) * x.shape[0] * x.shape[self.channel_axis] > MAX_ELEMENTS:
             raise refusal("padding", padding, "small enough to leave x under 2**48 elements")
-        befores = (before for before, _ in paddings)
-        return [(s._replace(before=b), n) for s, b, n in zip(slides, befores, padded, strict=True)]
+        slides = [s._replace(before=pair[0]) for s, pair in zip(slides, paddings, strict=True)]
+        return list(zip(slides, padded, strict=True))
 
 
 def of_rank(name: str, define: Callable[[int], Callable[..., Work]], rank: int) -> Operator:
