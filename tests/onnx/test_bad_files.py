@@ -60,6 +60,43 @@ def test_an_inconsistent_graph_is_refused(body, message):
         lw.load(of_x(body))
 
 
+@pytest.mark.parametrize(
+    ("body", "shape", "message"),
+    [
+        ("y = Conv(x, w)", (2, 4, 1, 1), "channels of its input and its weights differ: 3 and 4"),
+        ("c = Conv(x, w)  r = Relu(c)  y = Conv(r, w)", (2, 3, 1, 1), "differ: 2 and 3"),
+        ("y = Conv(x, w)", (2, 3, 1), "numbers of axes"),
+        ("y = ConvTranspose(x, w)", (2, 3, 1, 1), "differ: 3 and 2"),
+        ("y = BatchNormalization(x, w, w, w, w)", (4,), "differ: 3 and 4"),
+        ("t = Transpose <perm = [0, 2, 3, 1]> (x)  y = MatMul(t, w)", (4, 2), "inner sizes"),
+        ("y = Transpose <perm = [0, 1, 2, 2]> (x)", (), "an order of 4 axes"),
+        ("y = Add(x, w)", (2, 1, 1), "do not broadcast"),
+        ("y = Softmax <axis = 4> (x)", (), "out of range"),
+        ("y = Concat <axis = 0> (x, w)", (1, 2, 1, 1), "on axis 1 differ"),
+    ],
+)
+def test_what_no_size_can_mend_is_refused_at_load(body, shape, message):
+    model = parse(f"g (float[N, 3, H, W] x) => (y) {{ {body} }}", w=np.ones(shape, np.float32))
+    with pytest.raises(lw.ModelError, match=message):
+        lw.load(model)
+
+
+def test_a_model_that_only_one_size_suits_is_loaded():
+    model = parse(
+        "g (float[N, M] x) => (y) { a = Add(x, w)  c = Concat <axis = 1> (a, x) y = MatMul(c, v) }",
+        w=np.ones((7, 5), np.float32),
+        v=np.ones((6, 1), np.float32),
+    )
+    assert run(model, x=np.ones((7, 1), np.float32))[0].tolist() == [[11]] * 7
+
+
+@pytest.mark.parametrize("shape", [(4, 2, 1), (3,)])
+def test_a_bias_cannot_enlarge_a_product(shape):
+    text = "g (float[2, 1] x) => (y) { y = Gemm(x, w, c) }"
+    with pytest.raises(lw.ModelError, match="bias of shape"):
+        lw.load(parse(text, w=[[1]], c=np.ones(shape, np.float32)))
+
+
 def test_unsorted_nodes_run():
     assert run(of_x("y = Neg(a)  a = Relu(x)"), x=[1, -1])[0].tolist() == [-1, 0]
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto, TypeProto, defs, helper
 
 from lanewise.graph.graph import Symbol
 from lanewise.onnx import operators  # noqa: F401  (Fills the registry.)
 from lanewise.onnx.builder import Builder
+from lanewise.onnx.extents import Extents, extents_after
 from lanewise.onnx.functions import body_of, has_body
 from lanewise.onnx.ordering import in_running_order, label_of
 from lanewise.onnx.problems import Problems
@@ -24,6 +26,11 @@ MOST_NESTING, MOST_NODES = 32, 100_000
 class Edge(NamedTuple):
     symbol: Symbol
     dtype: Type | None  # None after a refusal, when the rest is only searched for more.
+    inferred: Extents = None
+
+    @property
+    def extents(self) -> Extents:
+        return np.shape(self.symbol.data) if self.symbol.is_constant else self.inferred
 
 
 class Scope(NamedTuple):
@@ -87,6 +94,8 @@ class Importer:
                 symbol = self._graph.input(value.name, shape := declared_shape(value), dtype)
                 edges[value.name] = Edge(symbol, dtype)
                 if shape is not None:
+                    sizes = tuple(size if isinstance(size, int) else None for size in shape)
+                    edges[value.name] = Edge(symbol, dtype, sizes)
                     self._graph.ranks[symbol] = len(shape)
         return edges
 
@@ -123,12 +132,17 @@ class Importer:
         if lowering := lowering_for(node.op_type, scope.opset):
             self._graph.label = label
             context = Context(self._graph, scope.opset, types, node.output)
+            values = {name: self._value(attribute) for name, attribute in attributes.items()}
             try:
-                return self._apply(lowering, context, inputs, attributes, result_types)
+                first, *others = self._apply(lowering, context, inputs, values, result_types)
             except ModelError:
                 # A lowering may handle only the common forms, and leave the rest to the body.
                 if not has_body(schema):
                     raise
+            else:
+                given_sizes = [edge.extents if edge else None for edge in inputs]
+                sizes = extents_after(node.op_type, given_sizes, values)
+                return [first._replace(inferred=sizes), *others]
         body = body_of(schema, scope.opset, node, attributes, [self._typed(e) for e in inputs])
         return self._call(body, node, inputs, attributes, scope, label)
 
@@ -149,10 +163,9 @@ class Importer:
         lowering: Lowering,
         context: Context,
         inputs: Sequence[Edge | None],
-        attributes: Mapping[str, AttributeProto],
+        values: Mapping[str, Any],
         types: Sequence[Type | None],
     ) -> list[Edge]:
-        values = {name: self._value(attribute) for name, attribute in attributes.items()}
         symbols = lowering(context, [edge.symbol if edge else None for edge in inputs], values)
         if any(context.outputs[len(symbols) :]):
             raise ModelError(f"only its first {len(symbols)} output(s) are supported")
