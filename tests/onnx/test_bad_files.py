@@ -49,6 +49,12 @@ def test_one_error_lists_every_unsupported_operator():
         ("s = Constant <value_ints = [1000000, 1000000]> ()  y = ConstantOfShape(s)", "GiB"),
         ("s = Constant <value_ints = [1000000000000, 2]> ()  y = Expand(x, s)", "GiB"),
         (
+            "n = Constant <value_ints = [2000000]> ()  o = Constant <value_int = 1> ()"
+            "s = Expand(o, n)  y = Reshape(x, s)",
+            "too large for an option",
+        ),
+        ("y = ReduceMax <keepdims = 2> (x)", "keepdims is 2; it must be 0 or 1"),
+        (
             "a = Constant <value_float = 1.0> ()  b = Constant <value_float = 1e15> ()"
             "y = Range(a, b, a)",
             "GiB",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,6 +11,10 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from lanewise.patterns.work import Work
+from lanewise.tensor.errors import ConfigurationError
+
+# A broadcast takes no memory as an array, but a tiny file could ask for gigabytes of it as a tuple.
+_MOST_OPTION_NUMBERS = 2**20
 
 
 class Value:
@@ -162,5 +167,7 @@ class Net:
 def as_option(data: Any) -> Any:
     """Arrays and lists become numbers and tuples, which can be compared and hashed."""
     if isinstance(data, np.ndarray | np.generic):
+        if math.prod(extent or 1 for extent in data.shape) > _MOST_OPTION_NUMBERS:
+            raise ConfigurationError(f"a tensor of shape {data.shape} is too large for an option")
         data = data.tolist()
     return tuple(map(as_option, data)) if isinstance(data, list | tuple) else data

@@ -11,9 +11,11 @@ from onnx import AttributeProto, NodeProto, TensorProto, defs
 
 from lanewise.onnx.registry import NEWEST_OPSET
 from lanewise.onnx.tensors import Type, type_name, type_of
-from lanewise.tensor.errors import ModelError, shown
+from lanewise.tensor.errors import ModelError, refusal, shown
 
 _OPTION = defs.OpSchema.FormalParameterOption
+# Implementations disagree on whether other values of these are true.
+_FLAGS = "ceil_mode", "keepdims"
 
 
 class Schema:
@@ -39,6 +41,8 @@ class Schema:
                 raise ModelError(f"{shown(name)} is none of its attributes")
             if attribute.type != int(self.attributes[name].type):
                 raise ModelError(f"its attribute {name} must be {self.attributes[name].type.name}")
+            if name in _FLAGS and attribute.i not in (0, 1):
+                raise refusal(name, attribute.i, "0 or 1")
         for name, formal in self.attributes.items():
             if formal.required and name not in attributes:
                 raise ModelError(f"its attribute {name} is missing")
