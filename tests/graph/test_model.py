@@ -1,7 +1,9 @@
 """What a model promises its callers."""
 
+import copy
 import gc
 import json
+import pickle
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -376,3 +378,12 @@ def test_too_much_at_one_time_is_refused_before_any_is_allocated(rows):
     model = graph_of(lambda o, x: o.softmax(x, 0) @ o.softmax(x, 1).transpose(), rows).compile()
     with pytest.raises(lw.ConfigurationError, match="GiB"):
         model.prepare({"x0": lw.TensorInfo((3, 2**30), "float32")})
+
+
+def test_a_model_is_its_own_copy_and_is_not_pickled():
+    graph = lw.Graph()
+    graph.output("y", graph.input("x", (2,)) + 1)
+    model = graph.compile()
+    assert copy.copy(model) is copy.deepcopy(model) is model
+    with pytest.raises(TypeError, match="load it in each process"):
+        pickle.dumps(model)

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -73,6 +73,15 @@ class Model:
             ", ".join(shown(p.name) for p in ports) for ports in (self.inputs, self.outputs)
         )
         return f"<lanewise model from {inputs} to {outputs}>"
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a model holds native code and cannot be pickled; load it in each process")
 
     def run(
         self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None = None
