@@ -70,3 +70,18 @@ def test_a_proto_is_neither_changed_nor_kept(proto):
     assert proto.SerializeToString() == before
     proto.graph.initializer[0].raw_data = bytes(8)
     assert model.run({"x": floats([[1, 1]]), "i": np.array([0])})["y"].tolist() == [[1, 10]]
+
+
+def test_choosing_providers_changes_nothing(proto):
+    session = onnxruntime.InferenceSession(proto, disabled_optimizers=["ConstantFolding"])
+    session.set_providers(["CUDAExecutionProvider"], [{"device_id": 0}])
+    session.disable_fallback()
+    assert session.get_provider_options() == {"CPUExecutionProvider": {}}
+    assert isinstance(session.get_inputs()[0], onnxruntime.NodeArg)
+
+
+def test_misplaced_arguments_are_named(proto):
+    with pytest.raises(lw.ConfigurationError, match="sess_options is"):
+        onnxruntime.InferenceSession(proto, ["CPUExecutionProvider"])
+    with pytest.raises(lw.ConfigurationError, match="a list of names"):
+        onnxruntime.InferenceSession(proto).run("yz", {"x": [[1, 2]], "i": [0]})

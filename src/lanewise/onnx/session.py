@@ -12,7 +12,7 @@ import numpy as np
 from lanewise.graph.ports import Port, in_order
 from lanewise.onnx.loading import load
 from lanewise.onnx.tensors import type_name
-from lanewise.tensor.errors import ConfigurationError, shown
+from lanewise.tensor.errors import ConfigurationError, refusal, shown
 
 
 class GraphOptimizationLevel(IntEnum):
@@ -44,6 +44,9 @@ class SessionOptions:
         pass
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        pass
+
+    def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
         pass
 
 
@@ -78,8 +81,11 @@ class InferenceSession:
         sess_options: SessionOptions | None = None,
         providers: Sequence[Any] | None = None,
         provider_options: Sequence[Any] | None = None,
+        **tuning: Any,
     ) -> None:
         self._options = sess_options or SessionOptions()
+        if not hasattr(self._options, "intra_op_num_threads"):
+            raise refusal("sess_options", sess_options, "a SessionOptions or None")
         self.model = load(path_or_bytes, threads=self._options.intra_op_num_threads or None)
 
     def run(
@@ -90,6 +96,8 @@ class InferenceSession:
     ) -> list[Any]:
         """The named outputs, or all of them."""
         ports, outputs = self.model.inputs, self.model.outputs
+        if isinstance(output_names, str):
+            raise refusal("output_names", output_names, "a list of names or None")
         if output_names:
             in_order(dict.fromkeys(output_names), outputs, "output", optional=True)
         given = zip(ports, in_order(input_feed, ports, "input"), strict=True)
@@ -104,6 +112,17 @@ class InferenceSession:
 
     def get_providers(self) -> list[str]:
         return get_available_providers()
+
+    def set_providers(
+        self, providers: Sequence[Any] | None = None, provider_options: Sequence[Any] | None = None
+    ) -> None:
+        """It stays on the CPU."""
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {name: {} for name in self.get_providers()}
+
+    def disable_fallback(self) -> None:
+        """There is none."""
 
     def get_session_options(self) -> SessionOptions:
         return self._options
