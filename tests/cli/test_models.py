@@ -132,3 +132,8 @@ def test_a_wrong_peer_does_not_count(monkeypatch: pytest.MonkeyPatch) -> None:
 def test_a_wrong_answer_of_ours_fails(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr("lanewise.Model.run", lambda *_: {"y": X})
     assert benched("--input=x.npy", "--peers=onnxruntime", status=1)["ratio"] is None
+
+
+def test_a_lack_of_memory_is_a_message() -> None:
+    result = lanewise("profile", "model.onnx", f"--runs={2**56}", status=1)
+    assert "error: there is not enough memory" in result.output
