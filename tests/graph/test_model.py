@@ -387,3 +387,11 @@ def test_a_model_is_its_own_copy_and_is_not_pickled():
     assert copy.copy(model) is copy.deepcopy(model) is model
     with pytest.raises(TypeError, match="load it in each process"):
         pickle.dumps(model)
+
+
+def test_a_run_that_needs_too_much_memory_says_so():
+    graph = lw.Graph()
+    x = graph.input("x", (None, 64))
+    graph.output("y", lw.softmax(x) @ DENSE @ DENSE[:, :1])
+    with pytest.raises(lw.ConfigurationError, match="a run on inputs of this size needs"):
+        graph.compile().prepare({"x": lw.TensorInfo((50_000_000, 64), "float32")})

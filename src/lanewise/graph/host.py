@@ -51,10 +51,10 @@ def evaluate(
     return (call(*data, **options),)
 
 
-def require_room(count: int) -> None:
+def require_room(count: int, subject: str = "it") -> None:
     if count > MOST_BYTES:
         raise ConfigurationError(
-            f"it needs {count >> 30} GiB of memory; the most is {MOST_BYTES >> 30}"
+            f"{subject} needs {count >> 30} GiB of memory; the most is {MOST_BYTES >> 30}"
         )
 
 

@@ -20,6 +20,7 @@ from lanewise.tensor.intake import Array
 
 # About what a plan holds for each layer.
 _LAYER_BYTES = 1024
+_RUN = "a run on inputs of this size"
 
 
 class Plan:
@@ -47,7 +48,7 @@ class Plan:
             scratch,
             most_threads,
         )
-        host.require_room(self.sequence.workspace)
+        host.require_room(self.sequence.workspace, _RUN)
         self.nbytes = _LAYER_BYTES * len(self.layers) + sum(
             data.nbytes for data in walk.known.values() if isinstance(data, np.ndarray)
         )
@@ -77,4 +78,4 @@ def _require_room_for_tensors(walk: Walk) -> None:
     """Ahead of scheduling, which takes seconds for tensors so large."""
     uses = [[t.buffer for t in c.tensors if t.buffer.role is Role.SCRATCH] for c in walk.calls]
     if sum(buffer.nbytes for use in uses for buffer in use) > host.MOST_BYTES:
-        host.require_room(plan_arena(uses, 1)[1])
+        host.require_room(plan_arena(uses, 1)[1], _RUN)
