@@ -96,9 +96,9 @@ def test_a_model_that_only_one_size_suits_is_loaded():
     assert run(model, x=np.ones((7, 1), np.float32))[0].tolist() == [[11]] * 7
 
 
-@pytest.mark.parametrize("shape", [(4, 2, 1), (3,)])
-def test_a_bias_cannot_enlarge_a_product(shape):
-    text = "g (float[2, 1] x) => (y) { y = Gemm(x, w, c) }"
+@pytest.mark.parametrize(("first", "shape"), [("Relu", (4, 2, 1)), ("Flatten", (3,))])
+def test_a_bias_cannot_enlarge_a_product(first, shape):
+    text = f"g (float[2, 1] x) => (y) {{ a = {first}(x)  y = Gemm(a, w, c) }}"
     with pytest.raises(lw.ModelError, match="bias of shape"):
         lw.load(parse(text, w=[[1]], c=np.ones(shape, np.float32)))
 

@@ -104,6 +104,8 @@ def _matmul(a: Extents, b: Extents) -> Extents:
 def _gemm(
     a: Extents, b: Extents, c: Extents = None, transA: int = 0, transB: int = 0, **_: Any
 ) -> Extents:
+    if c and c[-1] != 1 and b and len(b) == 2:
+        _agreed(f"the columns of its bias of shape {c} and its weights", c[-1], b[not transB])
     if a is None or b is None or (len(a), len(b)) != (2, 2):  # Newer opsets allow other ranks.
         return None
     product = _matmul(a[::-1] if transA else a, b[::-1] if transB else b) or ()
