@@ -10,6 +10,8 @@ from functools import cache
 from pathlib import Path
 
 CACHE_LINE = 64
+CACHE_WAYS = 8  # Of the first level, at the least.
+_SET_PERIOD_BYTES = 4096
 _USUAL_CORE_CACHE = 2**19
 _USUAL_LAST_LEVEL_CACHE = 16 * 2**20
 
@@ -19,6 +21,11 @@ def usable_cores(root: Path = Path("/")) -> int:
     affinity = getattr(os, "sched_getaffinity", None)
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
     return max(1, min([cores, *map(math.ceil, _quotas(root))]))
+
+
+def shares_a_set(stride: int) -> bool:
+    """Whether rows so far apart compete for one set of the first-level cache."""
+    return stride != 0 and stride % _SET_PERIOD_BYTES == 0
 
 
 def last_level_cache_bytes() -> int:

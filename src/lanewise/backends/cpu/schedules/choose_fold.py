@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 
+from lanewise.backends.cpu.host import CACHE_WAYS, shares_a_set
 from lanewise.backends.cpu.schedules.accumulate import DEPTH
 from lanewise.backends.cpu.schedules.across import trace_across, widest_strip
 from lanewise.backends.cpu.schedules.along import trace_along
@@ -44,8 +45,6 @@ _SHORTEST_SEGMENT = 128
 # where the alternative is main memory, in the shared one.
 _CACHED_TILE_BYTES = 512 * KIB
 _SHARED_TILE_BYTES = 2048 * KIB
-# Rows so far apart compete for one set of the first-level cache.
-_SAME_SET_BYTES, _CACHE_WAYS = 4 * KIB, 8
 
 
 def launch_folds(nest: Nest) -> Launch:
@@ -133,6 +132,6 @@ def _across(nest: Nest, wanted: int) -> Grid:
     # Rows far apart are each a stream of their own, and prefetchers follow only so many.
     are_near = abs(rows.strides[nest.leading]) < KIB or nest.traffic <= NEAR_CACHE_BYTES
     depth = DEPTH if are_near else DEPTH // 2
-    if rows.strides[nest.leading] % _SAME_SET_BYTES == 0:
-        depth = _CACHE_WAYS
+    if shares_a_set(rows.strides[nest.leading]):
+        depth = CACHE_WAYS
     return Grid(columns, rows, planes, outer, tile, even_cut(tile[1], depth))

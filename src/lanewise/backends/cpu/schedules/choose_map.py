@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from lanewise.backends.cpu.host import CACHE_LINE
+from lanewise.backends.cpu.host import CACHE_LINE, CACHE_WAYS, shares_a_set
 from lanewise.backends.cpu.schedules.cursor import Stores
 from lanewise.backends.cpu.schedules.grid import Grid
 from lanewise.backends.cpu.schedules.launch import Launch
@@ -49,7 +49,7 @@ def reshaped_map(nest: Nest) -> list[Pointwise]:
 def launch_map(nest: Nest) -> Launch:
     columns, *others = nest.axes or [nest.unit_axis()]
     transposed = next((axis for axis in _innermost_axes(nest) if axis is not columns), None)
-    rows = transposed or (others[0] if others else nest.unit_axis())
+    rows = transposed or _rows(nest, columns, others)
     outer = [axis for axis in others if axis is not rows]
     if transposed:
         grid = Grid(columns, rows, [], outer, (STRIP_COLUMNS, _TRANSPOSED_ROWS, 1))
@@ -63,6 +63,17 @@ def launch_map(nest: Nest) -> Launch:
         grid = grid._replace(tile=(width, even_cut(rows.extent, height, ROWS_IN_GROUP), 1))
         return Launch(nest, trace_row_groups, grid, groups_rows=True)
     return Launch(nest, trace_map, grid, stores)
+
+
+def _rows(nest: Nest, columns: Axis, others: list[Axis]) -> Axis:
+    """The result's next axis, unless an operand would be read down a single cache set."""
+    for element in nest.counts if len(others) > 1 else ():
+        if element not in nest.targets and shares_a_set(others[0].strides[element]):
+            run = columns.extent * columns.strides[element]
+            for axis in others:
+                if 0 < axis.strides[element] == run and axis.extent >= CACHE_WAYS:
+                    return axis
+    return others[0] if others else nest.unit_axis()
 
 
 def _transposing(nest: Nest, columns: Axis, rows: Axis) -> Transposing | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Generator, Iterator
 
-from lanewise.backends.cpu.host import core_cache_bytes
+from lanewise.backends.cpu.host import CACHE_WAYS, core_cache_bytes, shares_a_set
 from lanewise.backends.cpu.schedules.choose import launches
 from lanewise.backends.cpu.schedules.contract.direct import launch_product
 from lanewise.backends.cpu.schedules.contract.panels import Panels, packed, panel_width
@@ -16,7 +16,9 @@ from lanewise.backends.cpu.targets import host_target
 from lanewise.backends.planning import staging
 from lanewise.backends.planning.nest import ceil_div, round_up
 from lanewise.backends.planning.products import as_reduce, moves, row_axes, simplified, term_count
+from lanewise.lang.traverse import find
 from lanewise.lang.values import Literal
+from lanewise.patterns.elements import Element
 from lanewise.patterns.windows import Contract, slid_axes
 from lanewise.patterns.work import Map
 
@@ -121,6 +123,9 @@ def _cut_for_packing(product: Contract, threads: int) -> dict[int, int]:
         if rows * total < _SHARED_FROM:
             return {}
         return shared_blocks(shape, range(-len(shape), -1), range(threads, threads + 1), threads)
+    steps = [element.stride(product.depth_axis) for element in find(Element, [product.right])]
+    if any(map(shares_a_set, steps)):  # It is read along its rows, which must be long enough.
+        width *= CACHE_WAYS
     wanted = max(ceil_div(total, room), _BLOCKS_PER_THREAD * threads)
     return shared_blocks(shape, [*batches, -1], range(wanted, 2 * wanted), threads, {-1: width})
 

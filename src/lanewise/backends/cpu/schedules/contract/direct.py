@@ -70,8 +70,9 @@ def launch_product(product: Contract, threads: int) -> Launch:
     height, count = _task_size(
         rows.extent, ceil_div(columns.extent, width), batches, tallest, kept_bytes, threads
     )
-    # A group of panels and the next, which is on its way, share the core's cache.
-    group = even_cut(count, max(3 * core_cache_bytes() // (8 * block * row_bytes), 1))
+    group = even_cut(
+        count, max(_group_bytes(height * block * type.itemsize) // (block * row_bytes), 1)
+    )
 
     # Rows that are evenly spaced need offsets only within a task.
     tabled = run if len(run) > 1 else [rows._replace(extent=height)]
@@ -104,6 +105,15 @@ def launch_product(product: Contract, threads: int) -> Launch:
         private_bytes=0 if is_raw else sums_bytes,
         nanoseconds=multiply_add_nanoseconds(size * (terms + 8), type),
     )
+
+
+def _group_bytes(left_bytes: int) -> int:
+    """Nothing fetches a task's first group ahead, so groups are small if `left` stays in cache.
+
+    Otherwise each costs a pass over `left`, and shares the cache only with the next group.
+    """
+    room = core_cache_bytes()
+    return room // 16 if left_bytes <= room // 2 else 3 * room // 8
 
 
 def _tiles(panels: Panels, full: int, columns: int, task_rows: set[int]) -> list[int | Tracer]:
