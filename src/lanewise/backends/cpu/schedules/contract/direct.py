@@ -40,7 +40,7 @@ _TASKS_PER_THREAD = 4
 _ROWS_PER_FETCH = 3
 
 
-def launch_product(product: Contract, threads: int) -> Launch:
+def launch_product(product: Contract, threads: int, most_block_terms: int = 1024) -> Launch:
     left, panels, target = product.left, product.right, host_target()
     assert isinstance(left, Element)
     assert isinstance(panels, Panels)
@@ -64,7 +64,7 @@ def launch_product(product: Contract, threads: int) -> Launch:
 
     vectors = panels.width // lanes
     width = panels.width * panels_spanned(rows.extent, vectors, target)
-    row_bytes, block = width * type.itemsize, block_terms(product)
+    row_bytes, block = width * type.itemsize, block_terms(product, most_block_terms)
     tallest, batches = tile_rows(vectors, target), math.prod(axis.extent for axis in outer)
     kept_bytes = row_bytes if block < terms else 0
     height, count = _task_size(
@@ -80,7 +80,7 @@ def launch_product(product: Contract, threads: int) -> Launch:
     if len(run) > 1:
         rows = rows._replace(strides=rows.strides | {pointers[0]: 0, table: WORD})
 
-    segments = packed_segments(product, left, panels.width)
+    segments = packed_segments(product, left, panels.width, block)
     fetches = ceil_div(height, tallest) * prefetch_count(type, vectors, target)
     step = min(ceil_div(terms_at_once(type, target) * row_bytes, fetches), CACHE_LINE)
     details = driver.Details.pack(

@@ -12,17 +12,15 @@ from lanewise.backends.planning.products import term_count
 from lanewise.patterns.elements import Element
 from lanewise.patterns.windows import Contract, slid_axes
 
-_MOST_BLOCK_TERMS = 1024
 
-
-def block_terms(product: Contract) -> int:
+def block_terms(product: Contract, most: int) -> int:
     """How many terms are added in registers before they join the sums in memory.
 
     This alone decides the order of a sum, so strides and the cut into tasks have no say in it.
     """
     target, terms = host_target(), term_count(product)
     usual_row_bytes = panel_vectors(256, target) * target.vector_bytes
-    most = min(core_cache_bytes() // (8 * usual_row_bytes), _MOST_BLOCK_TERMS)
+    most = min(core_cache_bytes() // (8 * usual_row_bytes), most)
     return min(even_cut(terms, most, 16), terms)
 
 
@@ -36,9 +34,9 @@ def _stretches(product: Contract, left: Element) -> tuple[list[int], int]:
     return list(map(sum, places)), length
 
 
-def packed_segments(product: Contract, left: Element, width: int) -> list[int]:
+def packed_segments(product: Contract, left: Element, width: int, block: int) -> list[int]:
     origins, length = _stretches(product, left)
-    itemsize, terms, block = left.type.itemsize, term_count(product), block_terms(product)
+    itemsize, terms = left.type.itemsize, term_count(product)
     words, unroll = [], terms_at_once(left.type, host_target())
     for first in range(0, terms, block):
         last = min(first + block, terms)

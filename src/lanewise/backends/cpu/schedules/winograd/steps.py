@@ -32,6 +32,8 @@ PLANES, DOWN, ACROSS = -4, -3, -2
 # What a transform costs for each value that it gives or takes, in multiply-adds.
 INPUT_COST, OUTPUT_COST, WEIGHT_COST = 8, 8, 16
 _STRETCH_BYTES = 4 * KIB
+# The last transform magnifies what a long sum loses to rounding.
+_MOST_BLOCK_TERMS = 256
 
 
 def slides_of(product: Contract) -> tuple[Slide, ...]:
@@ -133,7 +135,8 @@ def steps(product: Contract, method: Winograd, weights: Weights) -> Iterator[Sch
         multiply_add_nanoseconds(places * tiles * depth * INPUT_COST, type),
     )  # fmt: skip
     left, stores = inputs.arranged([-1, -3, -2, None]), [Store(products, Accumulated(type))]
-    yield launch_product(Contract(products.shape, left, weights.panels, depth, stores), threads=1)
+    each_place = Contract(products.shape, left, weights.panels, depth, stores)
+    yield launch_product(each_place, threads=1, most_block_terms=_MOST_BLOCK_TERMS)
     yield Routine(
         kernels.TransformOutputs(method, type.times(target.lanes(type))),
         [sums, products, verdicts, taps.start, source, zeros], layer, tiles,
