@@ -67,8 +67,10 @@ def test_binaries_are_shared_between_processes_and_survive_damage(device, tmp_pa
     def start():
         return start_python(WORK, DEVICE=device, LANEWISE_CACHE_DIR=tmp_path)
 
-    cold = max(map(report_of, [start() for _ in range(4)]))
-    assert cold > 0
+    # Racing processes may each compile only some, and find the rest on disk.
+    compiled = sum(map(report_of, [start() for _ in range(4)]))
+    cold = len(entries(tmp_path))
+    assert compiled >= cold > 0
     for damage in ("truncated", "middle_bit_flipped"):
         for path in entries(tmp_path):
             path.write_bytes(DAMAGE[damage](path.read_bytes()))
