@@ -76,7 +76,7 @@ class Kinds:
     def writing(self, kind: Kind, infos: Sequence[TensorInfo]) -> Kind:
         """The same, with results laid out as `infos` are."""
         if all(
-            a.strides == b.strides or _moving(a) == _moving(b)
+            a.strides == b.strides or a.moving_strides == b.moving_strides
             for a, b in zip(kind.infos, infos, strict=True)
         ):
             return kind
@@ -100,7 +100,3 @@ class Kinds:
         if isinstance(kind := self._recent[key], str):
             raise ConfigurationError(kind)
         return kind
-
-
-def _moving(info: TensorInfo) -> list[int]:
-    return [stride for stride, extent in zip(info.strides, info.shape, strict=True) if extent > 1]

@@ -66,7 +66,8 @@ def _plan_for(plan: Plan, arguments: Arguments, device: Device | None) -> Plan:
     same_operands = [_check_operand(plan, name, arguments.get(name)) for name in plan.operand_names]
     layouts = _check_results(plan, arguments.get("out"))
     same_results = [
-        _strides(a) == _strides(b.info) for a, b in zip(layouts, plan.results, strict=True)
+        a.moving_strides == b.info.moving_strides
+        for a, b in zip(layouts, plan.results, strict=True)
     ]
     if all(same_operands + same_results):
         return plan
@@ -96,7 +97,7 @@ def _check_operand(plan: Plan, name: str, value: Any) -> bool:
         _require_same(name, tensor.info, expected.info)
     return (
         (tensor.info, tensor.weak) == (expected.info, expected.weak)
-        and _strides(tensor.info) == _strides(expected.info)
+        and tensor.info.moving_strides == expected.info.moving_strides
         and (not plan.settings.device or is_host_number(value) == (name in plan.on_host))
     )
 
@@ -120,8 +121,3 @@ def _check_results(plan: Plan, out: Any) -> list[TensorInfo]:
 def _require_same(name: str, info: TensorInfo, configured: TensorInfo) -> None:
     if info != configured:
         raise ConfigurationError(f"{name} is {info}, but it was configured as {configured}")
-
-
-def _strides(info: TensorInfo) -> list[int]:
-    """Those that matter."""
-    return [stride for stride, extent in zip(info.strides, info.shape, strict=True) if extent > 1]

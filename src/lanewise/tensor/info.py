@@ -74,6 +74,11 @@ class TensorInfo:
         return self.size * self.dtype.itemsize
 
     @property
+    def moving_strides(self) -> list[int]:
+        """Those that matter: an axis of one element may have any stride."""
+        return [stride for stride, n in zip(self.strides, self.shape, strict=True) if n > 1]
+
+    @property
     def byte_range(self) -> tuple[int, int]:
         return byte_range(self.shape, self.strides, self.dtype.itemsize)
 

@@ -8,7 +8,7 @@ from lanewise.backends.cpu.linker import Linker, most_private_bytes
 from lanewise.backends.cpu.native import pool
 from lanewise.backends.cpu.native.launcher import NULL_SLOT, Scratch
 from lanewise.backends.cpu.native.memory import address_of
-from lanewise.backends.cpu.procedure import scheduled
+from lanewise.backends.cpu.procedure import flushing, scheduled
 from lanewise.backends.cpu.program import launch, program_for, reserve_workspace
 from lanewise.patterns.elements import Buffer, Role
 from lanewise.patterns.work import Map, Pattern, Pointwise, Rows
@@ -31,7 +31,7 @@ class Executable:
             preparing = Linker(preparations)
             launch(program_for(preparing.steps, preparing.scratch_bytes, scratch, most_threads), [])
         self._scratch, self._linker = scratch, Linker(works, buffers)
-        steps = [s._replace(flush_bits=f) for s, f in zip(self._linker.steps, flushes, strict=True)]
+        steps = flushing(self._linker.steps, flushes)
         size, aligned_like = self._linker.scratch_bytes, self._aligned_like(patterns)
         self._program = program_for(steps, size, scratch, most_threads, aligned_like)
         self.address, self.workspace = address_of(self._program), size + most_private_bytes(steps)

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from lanewise.backends.cpu.host import CACHE_LINE
-from lanewise.backends.cpu.linker import Linker
+from lanewise.backends.cpu.linker import Linker, Step
 from lanewise.backends.cpu.native.launcher import Scratch
 from lanewise.backends.cpu.native.memory import address_of, aligned_bytes
 from lanewise.backends.cpu.program import launch, program_for
@@ -44,6 +44,10 @@ def scheduled(
     return preparations[::-1], works[::-1], flushes[::-1]
 
 
+def flushing(steps: Sequence[Step], flushes: Sequence[int]) -> list[Step]:
+    return [step._replace(flush_bits=bits) for step, bits in zip(steps, flushes, strict=True)]
+
+
 class Procedure:
     """Its slots are for `buffers`, and then for what is `packed` from the constants among them."""
 
@@ -57,7 +61,7 @@ class Procedure:
         constants = [buffers[place] for place in self.constant_places]
         self.preparing = Linker(preparations, [*constants, *self.packed])
         linker = Linker(works, [*buffers, *self.packed])
-        self.steps = [s._replace(flush_bits=f) for s, f in zip(linker.steps, flushes, strict=True)]
+        self.steps = flushing(linker.steps, flushes)
         self.scratch_bytes, self.owned = linker.scratch_bytes, linker.owned
 
 

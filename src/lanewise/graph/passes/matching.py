@@ -79,14 +79,6 @@ def one_of(*pieces: Piece) -> Piece:
     return lambda net, value, found: (m for p in pieces for m in matches_of(p, net, value, found))
 
 
-def called(name: str, piece: Piece) -> Piece:
-    def match(net: Net, value: Value, found: Match) -> Iterator[Match]:
-        for each in found.naming(name, value):
-            yield from matches_of(piece, net, value, each)
-
-    return match
-
-
 def matches_of(piece: Piece, net: Net, value: Value, found: Match) -> Iterator[Match]:
     if isinstance(piece, str):
         return found.naming(piece, value)
